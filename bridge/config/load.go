@@ -13,7 +13,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/config/internal/input"
 	"github.com/uabridge/uabridge/bridge/config/internal/spell"
 	"github.com/uabridge/uabridge/bridge/config/internal/tree"
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 const (

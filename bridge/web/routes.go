@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/verdict"
+	"github.com/uabridge/uabridge/bridge/verdict"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	xterm "golang.org/x/term"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // app is what every command shares.

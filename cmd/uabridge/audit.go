@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/audit"
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 	"github.com/uabridge/uabridge/uns"
 )
 

@@ -9,8 +9,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/uabridge/uabridge/bridge/config/tagfile"
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/opcua/term"
 	"github.com/uabridge/uabridge/uns"
 )
 

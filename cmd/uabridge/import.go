@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/bridge/config/migrate"
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 func init() { commands = append(commands, importCommand) }

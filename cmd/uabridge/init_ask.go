@@ -11,7 +11,7 @@ import (
 
 	xterm "golang.org/x/term"
 
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 var errAbandoned = errors.New("stopped; no configuration was written")

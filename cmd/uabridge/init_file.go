@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // initText is the file that init writes. Each ${…} is filled with text that has passed through

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/opcua/term"
 	"github.com/uabridge/uabridge/uns"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // version is stamped in by the packages' build.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/bridge/verdict"
 	"github.com/uabridge/uabridge/bridge/web"
-	"github.com/uabridge/uabridge/internal/term"
-	"github.com/uabridge/uabridge/internal/verdict"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 func init() { commands = append(commands, statusCommand) }

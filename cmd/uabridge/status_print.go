@@ -14,8 +14,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/term"
-	"github.com/uabridge/uabridge/internal/verdict"
+	"github.com/uabridge/uabridge/bridge/verdict"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // statusGaps is how many gaps are printed; --json has them all.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/bridge/verdict"
 	"github.com/uabridge/uabridge/bridge/web"
-	"github.com/uabridge/uabridge/internal/verdict"
 )
 
 // fixedStatus is a bridge that always says the same.

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 func init() { commands = append(commands, trustCommand) }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // sourceTrust is one source in the list.

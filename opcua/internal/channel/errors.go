@@ -8,7 +8,7 @@ import (
 
 	"github.com/gopcua/opcua/ua"
 
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 var (

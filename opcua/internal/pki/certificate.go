@@ -15,7 +15,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // Certificate describes a certificate to a person. Its text is safe to print.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gopcua/opcua/ua"
 
-	"github.com/uabridge/uabridge/internal/term"
 	"github.com/uabridge/uabridge/opcua/internal/pki"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // policies are those that we speak, weakest first. Those before firstCurrent are used only when named.

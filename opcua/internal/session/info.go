@@ -7,7 +7,7 @@ import (
 	"github.com/gopcua/opcua/ua"
 	"github.com/rs/zerolog"
 
-	"github.com/uabridge/uabridge/internal/term"
+	"github.com/uabridge/uabridge/opcua/term"
 )
 
 // expiryNotice is how long before a certificate's end the warnings start.
