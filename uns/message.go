@@ -11,6 +11,12 @@ const (
 	HeaderPosition = "_position"
 	// HeaderIdempotencyKey holds the business key of a record, request or reply, as a JSON array.
 	HeaderIdempotencyKey = "idempotency_key"
+	// HeaderCopy is "true" on a topic's current value that is sent again for consumers that start late.
+	HeaderCopy = "_copy"
+	// HeaderLate is "true" on a value that comes after a heartbeat has called its time complete.
+	HeaderLate = "_late"
+	// HeaderOriginalTimestamp holds the server's time of a value that had to be given another.
+	HeaderOriginalTimestamp = "_original_timestamp_ms"
 )
 
 // Header is a Kafka record's header.
@@ -56,6 +62,29 @@ type Gap struct {
 	Cause       string   `json:"cause"`
 	Values      *int64   `json:"values"` // nil if unknown
 	Tags        []string `json:"tags"`   // nil for all; a structure's name covers its leaves
+}
+
+// HeartbeatName is the name in a heartbeat's topic: umh.v1.LOCATION._heartbeat.bridge.
+const HeartbeatName = "bridge"
+
+// Heartbeat is the payload with which a source says that it is alive, and how far it is complete.
+type Heartbeat struct {
+	TimestampMS int64  `json:"timestamp_ms"`
+	EveryMS     int64  `json:"every_ms"`
+	Host        string `json:"host"`
+	Version     string `json:"version"`
+	Level       string `json:"level"`
+	Problem     string `json:"problem"`
+	Connected   bool   `json:"connected"`
+	Backlog     int64  `json:"backlog"`
+	CatchUpS    *int64 `json:"catch_up_s"`  // nil while the backlog isn't shrinking
+	IntervalMS  int64  `json:"interval_ms"` // the slowest sampling that the server granted
+	// Every value with a timestamp in this span, both ends included, is already in the destination,
+	// or inside a gap that is. Both are nil until something is known.
+	CompleteFromMS  *int64 `json:"complete_from_ms"`
+	CompleteUntilMS *int64 `json:"complete_until_ms"`
+	// SpoolID is random for each new data folder. Two spans with the same one are a step of the clock.
+	SpoolID string `json:"spool_id"`
 }
 
 // AppendPosition appends the value of HeaderPosition, such as 9f3a61c2:1042. The epoch, written in

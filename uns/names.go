@@ -20,7 +20,27 @@ const (
 	ContractRecord  = "_record"
 	ContractRequest = "_request"
 	ContractReply   = "_reply"
+
+	ContractHeartbeat = "_heartbeat"
+	ContractRecovered = "_recovered"
 )
+
+// Topic is a UNS topic in its parts.
+type Topic struct {
+	Location string // the whole path, such as acme.cologne.line1
+	Contract string // such as _raw
+	Name     string // such as oven.temperature
+}
+
+// Append appends umh.v1.LOCATION.CONTRACT.NAME. It is the one function that builds a topic.
+func (t Topic) Append(dst []byte) []byte {
+	dst = append(append(dst, Prefix...), t.Location...)
+	dst = append(append(dst, '.'), t.Contract...)
+	return append(append(dst, '.'), t.Name...)
+}
+
+// String returns what Append appends.
+func (t Topic) String() string { return string(t.Append(nil)) }
 
 // CheckName says why dotted can't be the name at the end of a topic, or returns nil.
 func CheckName(dotted string) error {
