@@ -4,14 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
-	xterm "golang.org/x/term"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/term"
 )
 
@@ -39,7 +38,7 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("--log-level %q is unknown: use debug, info, warn or error", a.logLevel)
 	}
 	out := a.stderr
-	if isTerminal(out) {
+	if cli.IsTerminal(out) {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, FormatPrepare: safeMessage}
 	}
 	a.log = zerolog.New(zerolog.SyncWriter(out)).Level(level).With().Timestamp().Logger()
@@ -59,7 +58,7 @@ func safeMessage(event map[string]any) error {
 func (a *app) config() (*config.Config, error) {
 	cfg, err := config.Load(a.configPath)
 	if err != nil {
-		return nil, usageError{err}
+		return nil, cli.Usage(err)
 	}
 	return cfg, nil
 }
@@ -71,8 +70,4 @@ func (a *app) printJSON(v any) error {
 	return out.Encode(v)
 }
 
-// isTerminal reports whether a person is at the other end of a standard stream.
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && xterm.IsTerminal(int(file.Fd()))
-}
+func (a *app) prompt() cli.Prompt { return cli.Prompt{In: a.stdin, Out: a.stderr} }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/audit"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/term"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -46,7 +47,7 @@ two contents.`,
 				from.Time = until.Add(-time.Duration(since))
 			}
 			if !from.Before(until.Time) {
-				return usageError{errors.New("the range is empty: it must begin before it ends")}
+				return cli.Usage(errors.New("the range is empty: it must begin before it ends"))
 			}
 			options, err := where.options(app)
 			if err != nil {

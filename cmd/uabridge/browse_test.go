@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/browse"
 	"github.com/uabridge/uabridge/opcua/sim"
 )
 
@@ -84,17 +85,17 @@ Objects | i=85
 
 func TestBrowseNarrowsByDepthSearchAndNode(t *testing.T) {
 	server := startBrowsedPlant(t, sim.Options{})
-	browse := func(args ...string) string {
+	run := func(args ...string) string {
 		return runBrowse(t, 0, append([]string{server.Addr(), "--security", "none"}, args...)...)
 	}
-	if got := browse("--depth", "1"); !strings.Contains(got, "Oven") || strings.Contains(got, "Temp") {
+	if got := run("--depth", "1"); !strings.Contains(got, "Oven") || strings.Contains(got, "Temp") {
 		t.Errorf("one level is\n%s", got)
 	}
-	if got := browse("--search", "TEMP"); strings.Count(got, "\n") != 4 || !strings.Contains(got, "s=Oven\n") {
+	if got := run("--search", "TEMP"); strings.Count(got, "\n") != 4 || !strings.Contains(got, "s=Oven\n") {
 		t.Errorf("the search found\n%s", got)
 	}
-	var nodes []browsedNode
-	if err := json.Unmarshal([]byte(browse(`NS2|String|"Oven";Temp`, "--json")), &nodes); err != nil {
+	var nodes []browse.Node
+	if err := json.Unmarshal([]byte(run(`NS2|String|"Oven";Temp`, "--json")), &nodes); err != nil {
 		t.Fatal(err)
 	}
 	if len(nodes) != 1 || nodes[0].Unit != "°C" || string(nodes[0].Values[0].Value) != "21.5" || nodes[0].Values[0].Quality != "Good" {

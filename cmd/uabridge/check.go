@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/bridge/check"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/term"
 )
 
@@ -39,7 +40,7 @@ The exit status is 1 if there is a problem; warnings alone give 0.`,
 			if offline {
 				report = check.Offline(cfg)
 			} else {
-				if isTerminal(app.stderr) {
+				if cli.IsTerminal(app.stderr) {
 					fmt.Fprintln(app.stderr, "Trying the servers, the broker and the disk, which takes some seconds…")
 				}
 				report = check.Run(cmd.Context(), cfg)

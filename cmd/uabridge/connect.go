@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/term"
 )
@@ -66,11 +67,11 @@ func (f *connectFlags) options(endpoint string) (opcua.Options, error) {
 		return options, nil
 	}
 	if f.username == "" {
-		return options, usageError{errors.New("--password-file needs --username")}
+		return options, cli.Usage(errors.New("--password-file needs --username"))
 	}
 	password, err := os.ReadFile(f.passwordFile)
 	if err != nil {
-		return options, usageError{fmt.Errorf("--password-file: %w", err)}
+		return options, cli.Usage(fmt.Errorf("--password-file: %w", err))
 	}
 	options.Password = strings.TrimRight(strings.TrimPrefix(string(password), "\ufeff"), "\r\n")
 	return options, nil
@@ -95,7 +96,7 @@ func (a *app) connect(ctx context.Context, target string, flags *connectFlags) (
 		return a.connectEndpoint(ctx, target, flags)
 	}
 	if name := flags.given(); name != "" {
-		return nil, usageError{fmt.Errorf("--%s is for an endpoint: a source takes its settings from the configuration", name)}
+		return nil, cli.Usage(fmt.Errorf("--%s is for an endpoint: a source takes its settings from the configuration", name))
 	}
 	cfg, err := a.config()
 	if err != nil {
@@ -117,8 +118,8 @@ func (a *app) connect(ctx context.Context, target string, flags *connectFlags) (
 		}
 		return client, nil
 	}
-	return nil, usageError{fmt.Errorf("%s has no source %q: give one of [%s], or an endpoint such as opc.tcp://%s:4840",
-		cfg.Path, target, strings.Join(names, ", "), target)}
+	return nil, cli.Usage(fmt.Errorf("%s has no source %q: give one of [%s], or an endpoint such as opc.tcp://%s:4840",
+		cfg.Path, target, strings.Join(names, ", "), target))
 }
 
 func (a *app) connectEndpoint(ctx context.Context, endpoint string, flags *connectFlags) (*opcua.Client, error) {

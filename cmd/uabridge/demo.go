@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/demo"
 )
 
@@ -33,7 +34,7 @@ if a value is missing that the bridge didn't announce. A second Ctrl-C skips tha
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if err := checkDemo(app, o); err != nil {
-				return usageError{err}
+				return cli.Usage(err)
 			}
 			if o.Program == "" {
 				if o.Program, err = os.Executable(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/bridge/config/migrate"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/term"
 )
@@ -41,7 +42,7 @@ Passwords are never copied.`,
 	flags := addConnectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if name := flags.given(); name != "" && match == "" {
-			return usageError{fmt.Errorf("--%s is for the endpoint of --match", name)}
+			return cli.Usage(fmt.Errorf("--%s is for the endpoint of --match", name))
 		}
 		var serverErr error
 		if match != "" {
@@ -58,7 +59,7 @@ Passwords are never copied.`,
 			err = checkImportFlags(cmd, result)
 		}
 		if err != nil {
-			return usageError{err}
+			return cli.Usage(err)
 		}
 		return app.printImported(args[0], result)
 	}
@@ -68,7 +69,7 @@ Passwords are never copied.`,
 // importFile asks for Kepware's device where there is somebody to ask.
 func (a *app) importFile(path string, options migrate.Options) (*migrate.Result, error) {
 	result, err := migrate.File(path, options)
-	if errors.Is(err, migrate.ErrNeedDevice) && isTerminal(a.stdin) {
+	if errors.Is(err, migrate.ErrNeedDevice) && cli.IsTerminal(a.stdin) {
 		fmt.Fprint(a.stderr, "Kepware's channel and device, such as Press.PLC1: ")
 		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer gives the error again
 		options.Device = strings.TrimSpace(answer)
@@ -121,7 +122,7 @@ func (a *app) printImported(path string, result *migrate.Result) error {
 		return err
 	}
 	out := text.String()
-	if isTerminal(a.stdout) {
+	if cli.IsTerminal(a.stdout) {
 		out = term.SafeLines(strings.TrimPrefix(out, "\uFEFF"))
 	}
 	if _, err := fmt.Fprint(a.stdout, out); err != nil {

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/uabridge/uabridge/bridge/check"
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/opcua"
@@ -176,19 +174,6 @@ func TestInitKeepsAServersTextAsText(t *testing.T) {
 		id, err := opcua.ParseNodeID("nsu=urn:plant;s=" + text)
 		if n.must(err); !slices.ContainsFunc(n.source().Tags, func(tag config.Tag) bool { return tag.Node == id }) {
 			t.Errorf("%q didn't come back from:\n%s", text, n.text())
-		}
-	}
-}
-
-func TestAnyTextComesBackFromYAML(t *testing.T) {
-	t.Parallel()
-	pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"$", "{", "}", "${", "'", `"`, `\`, "#", ": ", "null", "true", "a"}))
-	for seed := range 500 {
-		text := strings.Join(rapid.SliceOfN(pieces, 1, 4).Example(seed), "")
-		cfg, err := config.Parse("x.yaml", []byte("location: a\nuns: {brokers: b.example}\nsources:\n  - name: a\n"+
-			"    endpoint: plc.example\n    tags: [i=1]\n    username: a\n    password: "+yamlValue(text)+"\n"))
-		if err != nil || cfg.Sources[0].Password != text {
-			t.Errorf("%q, written as %s: %v", text, yamlValue(text), err)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/term"
 )
 
@@ -24,11 +25,6 @@ var commands []func(*app) *cobra.Command
 
 // errFinding ends a command with status 1 when its output has already said why.
 var errFinding = errors.New("a finding")
-
-// usageError ends a command with status 2: wrong usage or configuration.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -54,7 +50,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		fmt.Fprintf(stderr, "See: %s --help\n", ran.CommandPath())
 		return 2
 	}
-	if errors.As(err, &usageError{}) {
+	if cli.IsUsage(err) {
 		return 2
 	}
 	return 1

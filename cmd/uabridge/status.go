@@ -13,6 +13,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/bridge/verdict"
 	"github.com/uabridge/uabridge/bridge/web"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/term"
 )
 
@@ -78,7 +79,7 @@ func (a *app) statusConfig(address string) (*config.Config, error) {
 		// The address of the page will do, since that is what people have at hand.
 		address = strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/")
 		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, usageError{fmt.Errorf("--address %q: write HOST:PORT, such as 127.0.0.1:8480", address)}
+			return nil, cli.Usage(fmt.Errorf("--address %q: write HOST:PORT, such as 127.0.0.1:8480", address))
 		}
 		return &config.Config{HTTP: config.HTTP{Listen: address}}, nil
 	}
@@ -88,8 +89,8 @@ func (a *app) statusConfig(address string) (*config.Config, error) {
 			"uabridge status --address 127.0.0.1:8480", err)
 	}
 	if strings.HasSuffix(cfg.HTTP.Listen, ":0") {
-		return nil, usageError{fmt.Errorf("%s: http.listen has port 0, so the bridge picks its own. "+
-			"Find it in the log, and give it with --address", cfg.Path)}
+		return nil, cli.Usage(fmt.Errorf("%s: http.listen has port 0, so the bridge picks its own. "+
+			"Find it in the log, and give it with --address", cfg.Path))
 	}
 	return cfg, nil
 }

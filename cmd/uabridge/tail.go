@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/audit"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/term"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -40,7 +41,7 @@ A pattern that doesn't start with umh.v1 is matched against the end of the topic
 		RunE: func(cmd *cobra.Command, args []string) error {
 			pattern, err := tailPattern(args)
 			if err != nil {
-				return usageError{err}
+				return cli.Usage(err)
 			}
 			options, err := where.options(app)
 			if err != nil {

@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/trust"
 	"github.com/uabridge/uabridge/opcua/term"
 )
 
@@ -16,11 +18,9 @@ func init() { commands = append(commands, trustCommand) }
 // trustee is the trust command with its flags.
 type trustee struct {
 	*app
-	cfg   *config.Config
-	store *opcua.Certificates
-
-	json, yes         bool
-	fingerprint, file string
+	store   trust.Store
+	options trust.AcceptOptions
+	json    bool
 }
 
 func trustCommand(app *app) *cobra.Command {
@@ -48,9 +48,9 @@ trust the bridge's certificate in turn: export it, and add it in the server's ow
 		ValidArgsFunction: app.completeSource,
 		RunE:              t.with(t.accept),
 	}
-	accept.Flags().BoolVarP(&t.yes, "yes", "y", false, "accept whatever certificate is shown, without asking")
-	accept.Flags().StringVar(&t.fingerprint, "fingerprint", "", "accept it only if it has this SHA-1 or SHA-256 `DIGEST`")
-	accept.Flags().StringVar(&t.file, "file", "", "accept the certificate in this `FILE`, exported on the server")
+	accept.Flags().BoolVarP(&t.options.Yes, "yes", "y", false, "accept whatever certificate is shown, without asking")
+	accept.Flags().StringVar(&t.options.Fingerprint, "fingerprint", "", "accept it only if it has this SHA-1 or SHA-256 `DIGEST`")
+	accept.Flags().StringVar(&t.options.File, "file", "", "accept the certificate in this `FILE`, exported on the server")
 	export := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write our own certificate, without its key, for a server to trust",
@@ -70,10 +70,11 @@ trust the bridge's certificate in turn: export it, and add it in the server's ow
 // with opens the configuration and its certificates before it runs an action.
 func (t *trustee) with(action func(context.Context, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		if t.cfg, err = t.config(); err != nil {
+		t.store.Prompt, t.store.Log = t.prompt(), t.log
+		if t.store.Config, err = t.config(); err != nil {
 			return err
 		}
-		if t.store, err = t.cfg.Certificates(); err != nil {
+		if t.store.Certificates, err = t.store.Config.Certificates(); err != nil {
 			return err
 		}
 		return action(cmd.Context(), args)
@@ -82,7 +83,7 @@ func (t *trustee) with(action func(context.Context, []string) error) func(*cobra
 
 func (t *trustee) remove(_ context.Context, args []string) error {
 	name := args[0]
-	removed, err := t.store.Remove(name)
+	removed, err := t.store.Certificates.Remove(name)
 	if err != nil {
 		return err
 	}
@@ -95,4 +96,45 @@ func (t *trustee) remove(_ context.Context, args []string) error {
 	fmt.Fprintf(t.stdout, "%s: certificate removed. An open connection ends at its next key renewal, within an hour.\n",
 		term.Safe(name))
 	return nil
+}
+
+func (t *trustee) accept(ctx context.Context, args []string) error {
+	name := args[0]
+	shown, err := t.store.Accept(ctx, name, t.options)
+	if err != nil {
+		return err
+	}
+	if t.json {
+		return t.printJSON(map[string]any{"source": name, "accepted": shown})
+	}
+	fmt.Fprintf(t.stdout, "%s: accepted %s (SHA-1 %s). A running bridge uses it at its next try.\n",
+		name, shown.Name, shown.SHA1)
+	return nil
+}
+
+func (t *trustee) export(_ context.Context, args []string) error {
+	own, err := t.store.Certificates.Own()
+	if err != nil {
+		return err
+	}
+	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: own.DER})
+	if len(args) > 0 {
+		data := own.DER
+		if strings.EqualFold(filepath.Ext(args[0]), ".pem") {
+			data = text
+		}
+		if err := trust.WriteUnlessDifferent(args[0], data); err != nil {
+			return err
+		}
+	}
+	switch {
+	case t.json:
+		return t.printJSON(map[string]any{"own": own, "pem": string(text)})
+	case len(args) == 0:
+		_, err = t.stdout.Write(text)
+	default:
+		_, err = fmt.Fprintf(t.stdout, "Wrote %s (%s, SHA-1 %s). Add it to the server's trusted clients.\n",
+			term.Safe(args[0]), own.Name, own.SHA1)
+	}
+	return err
 }

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"io"
 	"strings"
 	"testing"
 
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua/sim"
 )
 
@@ -28,7 +30,7 @@ func TestTrustShowsTheCertificateOnATerminalAndAsksFirst(t *testing.T) {
 	}
 	interrupted, cancel := context.WithCancel(t.Context())
 	cancel()
-	if saysYes(interrupted, terminal) {
+	if (cli.Prompt{In: terminal, Out: io.Discard}).Confirm(interrupted, "Trust it?") {
 		t.Error("Ctrl-C counts as yes")
 	}
 }

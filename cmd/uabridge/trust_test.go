@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/trust"
 	"github.com/uabridge/uabridge/opcua/sim"
 )
 
@@ -47,7 +48,7 @@ func TestTrustAcceptsWithoutATerminalOnlyWhatIsVouchedFor(t *testing.T) {
 
 	expectRun(t, "trust accept line1 --fingerprint "+strings.ToLower(thumbprint), 0, "accepted")
 	expectRun(t, "browse line1", 0, "21.5")
-	var list struct{ Sources []sourceTrust }
+	var list struct{ Sources []trust.Source }
 	if err := json.Unmarshal([]byte(expectRun(t, "trust --json", 0)), &list); err != nil {
 		t.Fatal(err)
 	}

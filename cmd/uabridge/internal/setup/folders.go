@@ -1,4 +1,4 @@
-package main
+package setup
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/term"
 	"github.com/uabridge/uabridge/uns"
@@ -41,19 +42,19 @@ func (s *setup) chooseFolders(ctx context.Context, client *opcua.Client) error {
 	top = slices.DeleteFunc(top, func(n opcua.Node) bool { return !strings.HasPrefix(n.ID.String(), "ns") })
 	p.trail = [][]opcua.Node{top}
 	switch {
-	case len(s.folders) > 0:
-		return p.take(ctx, s.folders)
+	case len(s.Folders) > 0:
+		return p.take(ctx, s.Folders)
 	case len(top) == 0:
 		return errors.New("the server shows this user no folders. Check that its tags are released for OPC UA, " +
 			"or name a node id with --folder")
-	case !s.asks:
+	case !s.Interactive():
 		p.offer()
-		return usageError{errors.New("there is no terminal to ask on: choose from these with --folder NAME, or take them with --folder all")}
+		return cli.Usage(errors.New("there is no terminal to ask on: choose from these with --folder NAME, or take them with --folder all"))
 	}
 	defer p.keepAlive(ctx)()
 	for len(s.picks) == 0 && err == nil {
 		p.offer()
-		_, err = s.ask(ctx, "Which to forward: numbers or names with commas, or all; 1/ looks inside, .. goes back", "",
+		_, err = s.Ask(ctx, "Which to forward: numbers or names with commas, or all; 1/ looks inside, .. goes back", "",
 			func(answer string) error { return p.answer(ctx, answer) })
 	}
 	return err
@@ -88,10 +89,10 @@ func (p *picker) offer() {
 		if node.Variable {
 			kind = " (" + node.DataType + ")"
 		}
-		fmt.Fprintf(p.stderr, "%4d  %s\n", i+1, term.Safe(node.Path[0]+kind))
+		fmt.Fprintf(p.Out, "%4d  %s\n", i+1, term.Safe(node.Path[0]+kind))
 	}
 	if more := len(entries) - maxOffered; more > 0 {
-		p.say("      and %d more, which can be chosen by name", more)
+		p.Say("      and %d more, which can be chosen by name", more)
 	}
 }
 
@@ -174,7 +175,7 @@ func (p *picker) count(ctx context.Context, node opcua.Node) (variables int, err
 	told := time.Now()
 	below, err := p.client.Walk(ctx, node.ID, opcua.WalkOptions{Progress: func(found int) {
 		if time.Since(told) > 2*time.Second {
-			p.say("  %q: %d nodes so far", node.BrowseName, found)
+			p.Say("  %q: %d nodes so far", node.BrowseName, found)
 			told = time.Now()
 		}
 	}})
@@ -184,7 +185,7 @@ func (p *picker) count(ctx context.Context, node opcua.Node) (variables int, err
 		}
 	}
 	if variables > 0 {
-		p.say("Variables in %q: %d.", node.BrowseName, variables)
+		p.Say("Variables in %q: %d.", node.BrowseName, variables)
 	}
 	return variables, err
 }
@@ -192,7 +193,7 @@ func (p *picker) count(ctx context.Context, node opcua.Node) (variables int, err
 // find takes an entry's number or name, a path of names with slashes, or a node id.
 func (p *picker) find(ctx context.Context, choice string) (node opcua.Node, err error) {
 	entries := p.present()
-	if number, err := strconv.Atoi(choice); err == nil && len(p.folders) == 0 && number >= 1 && number <= len(entries) {
+	if number, err := strconv.Atoi(choice); err == nil && len(p.Folders) == 0 && number >= 1 && number <= len(entries) {
 		return entries[number-1], nil
 	}
 	if node, err = entryNamed(choice, entries); err == nil {

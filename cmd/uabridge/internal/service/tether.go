@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"context"
@@ -7,10 +7,10 @@ import (
 	"os/signal"
 )
 
-// tether ties the demo's bridge to the demo, which holds the other end of its standard input: every
+// Tether ties the demo's bridge to the demo, which holds the other end of its standard input: every
 // system closes that pipe when the demo ends, however it ends. Ctrl-C reaches both processes, and
 // the bridge ignores it because it has yet to drain its backlog.
-func tether(ctx context.Context, stdin io.Reader) context.Context {
+func Tether(ctx context.Context, stdin io.Reader) context.Context {
 	signal.Ignore(os.Interrupt)
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {

@@ -1,4 +1,4 @@
-package main
+package setup
 
 import (
 	"bytes"
@@ -18,9 +18,9 @@ import (
 	"github.com/uabridge/uabridge/opcua/term"
 )
 
-// initText is the file that init writes. Each ${…} is filled with text that has passed through
+// fileText is the file that init writes. Each ${…} is filled with text that has passed through
 // yamlValue, or through term.Safe in a comment.
-const initText = `# Written by "uabridge init". After a change, run "uabridge check".
+const fileText = `# Written by "uabridge init". After a change, run "uabridge check".
 
 # Topics are umh.v1.LOCATION.SOURCE._raw.NAME.
 location: ${location}
@@ -65,7 +65,7 @@ func yamlValue(text string) string {
 
 // access says how to reach the server, without the keys that are left to their defaults.
 func (s *setup) access(passwordFile string) (lines string) {
-	o := s.options
+	o := s.Connection
 	if passwordFile == "" {
 		o.Username = ""
 	}
@@ -92,23 +92,23 @@ func absolutePath(path string) string {
 
 // render writes the configuration, with stand-ins for what hasn't been answered yet.
 func (s *setup) render(passwordFile string) []byte {
-	brokers, picks := s.brokers, s.picks
+	brokers, picks := s.Brokers, s.picks
 	if len(brokers) == 0 {
 		brokers = []string{"umh.example"}
 	}
 	if len(picks) == 0 {
 		picks = []pick{{opcua.Node{ID: opcua.ObjectsFolder()}, "Objects"}}
 	}
-	name := cmp.Or(s.name, "line1")
+	name := cmp.Or(s.Name, "line1")
 	parts := map[string]string{
-		"location": yamlValue(cmp.Or(s.location, "acme")), "data_dir": yamlValue(s.dataDir), "name": yamlValue(name),
+		"location": yamlValue(cmp.Or(s.Location, "acme")), "data_dir": yamlValue(s.DataDir), "name": yamlValue(name),
 		"product": term.Safe(s.product), "source": term.Safe(name), "access": s.access(passwordFile),
 	}
 	for _, broker := range brokers {
 		parts["brokers"] += "\n    - " + yamlValue(broker)
 	}
-	if s.listen != "" {
-		parts["http"] = "\n\nhttp:\n  listen: " + yamlValue(s.listen)
+	if s.Listen != "" {
+		parts["http"] = "\n\nhttp:\n  listen: " + yamlValue(s.Listen)
 	}
 	for _, pick := range picks {
 		kind := "folder"
@@ -117,14 +117,14 @@ func (s *setup) render(passwordFile string) []byte {
 		}
 		parts["tags"] += "\n      - " + kind + ": " + yamlValue(pick.ID.String()) + "\n        name: " + yamlValue(pick.Name)
 	}
-	return []byte(os.Expand(initText, func(part string) string { return parts[part] }))
+	return []byte(os.Expand(fileText, func(part string) string { return parts[part] }))
 }
 
 var draftLine = regexp.MustCompile(`(?m)^.*?draft:\d+: `)
 
-// vet has the configuration's own reader judge the answers so far, so that init takes what it does.
-func (s *setup) vet() error {
-	cfg, err := config.Parse(s.beside("draft"), s.render(absolutePath(s.connect.passwordFile)))
+// validate has the configuration's own reader judge the answers so far, so that init takes what it does.
+func (s *setup) validate() error {
+	cfg, err := config.Parse(s.beside("draft"), s.render(absolutePath(s.PasswordFile)))
 	if err != nil {
 		return errors.New(draftLine.ReplaceAllString(err.Error(), ""))
 	}
@@ -135,29 +135,29 @@ func (s *setup) vet() error {
 	}
 	// The reader makes these regular, and the first connection is to be the bridge's in every way.
 	source := cfg.Sources[0]
-	s.options.Endpoint, s.options.Security, s.options.Mode = source.Endpoint, source.Security, source.Mode
-	if s.connect.passwordFile != "" {
-		s.options.Password = source.Password
+	s.Connection.Endpoint, s.Connection.Security, s.Connection.Mode = source.Endpoint, source.Security, source.Mode
+	if s.PasswordFile != "" {
+		s.Connection.Password = source.Password
 	}
 	return nil
 }
 
 func (s *setup) save(ctx context.Context) error {
-	if err := s.vet(); err != nil {
+	if err := s.validate(); err != nil {
 		return err
 	}
-	passwordFile := absolutePath(s.connect.passwordFile)
+	passwordFile := absolutePath(s.PasswordFile)
 	if s.typed {
-		passwordFile = s.name + ".password"
+		passwordFile = s.Name + ".password"
 		if err := s.savePassword(ctx, s.beside(passwordFile)); err != nil {
 			return err
 		}
 	}
-	return s.write(s.path, s.render(passwordFile), 0o644)
+	return s.write(s.Path, s.render(passwordFile), 0o644)
 }
 
 func (s *setup) savePassword(ctx context.Context, path string) error {
-	secret := []byte(s.options.Password + "\n")
+	secret := []byte(s.Connection.Password + "\n")
 	if old, _ := os.ReadFile(path); bytes.Equal(old, secret) {
 		s.replaceable[path] = true
 	} else if err := s.mayReplace(ctx, path); err != nil {
@@ -166,7 +166,7 @@ func (s *setup) savePassword(ctx context.Context, path string) error {
 	if err := s.write(path, secret, 0o600); err != nil {
 		return err
 	}
-	s.say("The password is in %s, which only its owner can read.", path)
+	s.Say("The password is in %s, which only its owner can read.", path)
 	return nil
 }
 
@@ -182,7 +182,7 @@ func (s *setup) write(path string, data []byte, mode fs.FileMode) error {
 	}
 	defer file.Close()
 	if err = file.Chmod(mode); err == nil && mode == 0o600 {
-		err = giveToOwnerOf(s.beside(s.dataDir), file)
+		err = giveToOwnerOf(s.beside(s.DataDir), file)
 	}
 	if err == nil {
 		_, err = file.Write(data)
