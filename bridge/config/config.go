@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/internal/shape"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -40,6 +41,12 @@ type Position struct {
 
 // String returns FILE:LINE.
 func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// Note is something in a valid file that may not do what its writer expects.
+type Note struct {
+	At   Position
+	Text string
+}
 
 // UNS says where the Unified Namespace is.
 type UNS struct {
@@ -82,6 +89,11 @@ type Source struct {
 	Hold       time.Duration
 	ServerTime bool // timestamp: server
 
+	ReadableNames bool // names: readable
+	Notes         []Note
+
+	// The lists hold the source's own entries, and then those of each machine.
+	Machines []*Machine
 	Tags     []Tag // those of tag_files too
 	Events   []Event
 	Records  []Handshake
@@ -100,25 +112,32 @@ func (s Source) Options() opcua.Options {
 
 // Tag is a variable, or a folder of them.
 type Tag struct {
-	At     Position
-	Node   opcua.NodeID
-	Folder bool // Node is a folder: every variable below it is meant
-	// Name is "" for the browse name. A folder's name stands before its variables' paths.
+	At      Position
+	Machine *Machine
+	Node    opcua.NodeID
+	Path    Path // in place of Node. It may lead to a variable or to a folder.
+	Folder  bool // every variable below it is meant
+	// Name is "" for the browse name, or the Path. A folder's name stands before its variables' paths.
 	Name     string
 	Contract string
 	Interval time.Duration // the source's unless the tag has its own
-	Deadband float64       // absolute; 0 for none
+	Deadband float64       // absolute, in the scaled unit; 0 for none
 	// BrowseName, if set, is what the node must be called. It accepts a changed browse name.
 	BrowseName       string
 	Include, Exclude []string // patterns, for Selects
+
+	Unit, Description string
+	Rules             *shape.Rules // nil if values stay as they are
 }
 
 // Event is a node whose events and alarms are forwarded.
 type Event struct {
-	At     Position
-	Node   opcua.NodeID
-	Name   string   // "" for the browse name
-	Fields []string // beyond the usual ones, as browse paths such as ActiveState/Id or 2:Batch
+	At      Position
+	Machine *Machine
+	Node    opcua.NodeID
+	Path    Path     // in place of Node
+	Name    string   // "" for the browse name, or the Path
+	Fields  []string // beyond the usual ones, as browse paths such as ActiveState/Id or 2:Batch
 }
 
 // Handshake is a record or a request.

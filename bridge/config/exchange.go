@@ -53,7 +53,7 @@ func (on server) written(v value) opcua.NodeID {
 	return node
 }
 
-func (on server) handshakes(list value, of shape) []Handshake {
+func (on server) handshakes(list value, of form) []Handshake {
 	var handshakes []Handshake
 	taken := names{}
 	for _, v := range list.list() {

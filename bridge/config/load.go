@@ -53,7 +53,7 @@ func Parse(path string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{dir: dir, written: map[target]value{}}
+	l := &loader{dir: dir, written: map[target]value{}, places: map[string]place{}}
 	file := &file{loader: l, name: path, expands: true, groupers: ","}
 	root, err := parseYAML(text)
 	if err != nil {
@@ -88,6 +88,7 @@ type loader struct {
 	unlisted int
 	tags     int
 	written  map[target]value
+	places   map[string]place // by location, in lower case
 }
 
 type mistake struct {

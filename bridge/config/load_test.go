@@ -63,7 +63,7 @@ func TestEverySourceKeyArrives(t *testing.T) {
 			{At: at(16), Node: id("ns=2;i=1"), Name: "a.b", Contract: "_historian", Deadband: 1.125, BrowseName: "B "},
 			{At: at(17), Node: id("ns=2;i=2"), Folder: true, Contract: "_raw", Interval: time.Second, Include: []string{"Motor*"}, Exclude: []string{"a", "b"}},
 		},
-		Events:  []Event{{At: at(18), Node: id("i=2253")}, {at(18), id("ns=2;i=3"), "oven", []string{"ActiveState/Id", "2:Batch"}}},
+		Events:  []Event{{At: at(18), Node: id("i=2253")}, {At: at(18), Node: id("ns=2;i=3"), Name: "oven", Fields: []string{"ActiveState/Id", "2:Batch"}}},
 		Records: []Handshake{{at(20), "done", id("s=T"), id("s=C"), []Field{{"z", id("s=Z")}, {"a", id("s=A")}}, []string{"z"}, nil}},
 		Requests: []Handshake{{
 			at(22), "ask", id("s=T2"), id("s=C2"), []Field{{"z", id("s=Z")}}, []string{"z"},

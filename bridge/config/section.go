@@ -10,39 +10,45 @@ import (
 	"github.com/uabridge/uabridge/bridge/config/internal/tree"
 )
 
-// shape names a group of keys.
-type shape struct {
+// form names a group of keys.
+type form struct {
 	what string
 	keys []string
 }
 
 var (
-	fileShape   = shape{"the file", []string{"location", "data_dir", "certificate", "key", "uns", "spool", "http", "sources", "calls"}}
-	unsShape    = shape{"uns", []string{"brokers", "topic", "tls", "sasl", "max_rate"}}
-	unsTLSShape = shape{"uns.tls", []string{"ca_file", "certificate", "key", "server_name"}}
-	saslShape   = shape{"uns.sasl", []string{"mechanism", "username", "password", "password_file"}}
-	spoolShape  = shape{"spool", []string{"max_size"}}
-	httpShape   = shape{"http", []string{"listen", "password_file", "tls"}}
-	webTLSShape = shape{"http.tls", []string{"certificate", "key"}}
-	sourceShape = shape{"a source", []string{
+	fileShape   = form{"the file", []string{"location", "data_dir", "certificate", "key", "uns", "spool", "http", "sources", "calls"}}
+	unsShape    = form{"uns", []string{"brokers", "topic", "tls", "sasl", "max_rate"}}
+	unsTLSShape = form{"uns.tls", []string{"ca_file", "certificate", "key", "server_name"}}
+	saslShape   = form{"uns.sasl", []string{"mechanism", "username", "password", "password_file"}}
+	spoolShape  = form{"spool", []string{"max_size"}}
+	httpShape   = form{"http", []string{"listen", "password_file", "tls"}}
+	webTLSShape = form{"http.tls", []string{"certificate", "key"}}
+	sourceShape = form{"a source", append([]string{
 		"name", "endpoint", "security", "mode", "username", "password", "password_file", "user_certificate", "user_key",
-		"fingerprint", "ca_file", "interval", "timestamp", "hold", "tags", "tag_files", "events", "records", "requests", "writes",
-	}}
-	tagShape     = shape{"a tag", taglist.Keys}
-	eventShape   = shape{"an event", []string{"node", "name", "fields"}}
-	recordShape  = shape{"a record", []string{"name", "trigger", "confirm", "fields", "key"}}
-	requestShape = shape{"a request", []string{"name", "trigger", "confirm", "fields", "key", "reply"}}
-	replyShape   = shape{"a reply", []string{"fields", "ready"}}
-	writeShape   = shape{"a write", []string{"from", "node", "max_age"}}
-	callShape    = shape{"a call", []string{
+		"fingerprint", "ca_file", "interval", "timestamp", "hold", "names", "machines",
+	}, carriedKeys...)}
+	machineShape = form{"a machine", []string{"location", "root", "browse_name", "interval", "tags", "tag_files", "events"}}
+	scaleShape   = form{"a scale", []string{"from", "to"}}
+	addressShape = form{"an address", []string{"node", "path"}}
+	tagShape     = form{"a tag", taglist.Keys}
+	eventShape   = form{"an event", []string{"node", "path", "name", "fields"}}
+	recordShape  = form{"a record", []string{"name", "trigger", "confirm", "fields", "key"}}
+	requestShape = form{"a request", []string{"name", "trigger", "confirm", "fields", "key", "reply"}}
+	replyShape   = form{"a reply", []string{"fields", "ready"}}
+	writeShape   = form{"a write", []string{"from", "node", "max_age"}}
+	callShape    = form{"a call", []string{
 		"name", "from", "url", "timeout", "ca_file", "certificate", "key", "username", "password_file", "token_file",
 	}}
 
-	shapes = []shape{
+	shapes = []form{
 		fileShape, unsShape, unsTLSShape, saslShape, spoolShape, httpShape, sourceShape,
-		tagShape, eventShape, recordShape, requestShape, replyShape, writeShape, callShape,
+		machineShape, tagShape, scaleShape, eventShape, recordShape, requestShape, replyShape, writeShape, callShape,
 	}
 )
+
+// carriedKeys hold what a source or a machine carries.
+var carriedKeys = []string{"tags", "tag_files", "events", "records", "requests", "writes"}
 
 // Keys that other tools have, as spell.Plain writes them.
 var (
@@ -57,17 +63,18 @@ var (
 		"samplinginterval": "interval", "bootstrapservers": "brokers", "servers": "brokers", "kafka": "uns",
 		"cert": "certificate", "ca": "ca_file", "port": "listen", "size": "max_size", "retention": "max_size",
 		"password": "password_file", "token": "token_file",
+		"factor": "scale", "offset": "scale", "gain": "scale", "multiplier": "scale", "scaling": "scale", "browsepath": "path",
 	}
 )
 
-// section is a value whose keys have been checked against a shape, and are spelled as there.
+// section is a value whose keys have been checked against a form, and are spelled as there.
 type section struct {
 	value
 	what    string
 	excused []string // keys that were misspelled, and so aren't reported as missing too
 }
 
-func (v value) section(of shape) section {
+func (v value) section(of form) section {
 	s := section{value: v, what: of.what}
 	s.Items = make([]tree.Node, 0, len(v.Items))
 	if v.given() && v.Kind != tree.Map {
@@ -95,7 +102,7 @@ func (v value) section(of shape) section {
 	return s
 }
 
-func (s *section) unknown(item tree.Node, of shape) {
+func (s *section) unknown(item tree.Node, of form) {
 	if s.unlisted > 0 { // spare the search for advice that won't be shown
 		s.unlisted++
 		return
@@ -112,7 +119,7 @@ func (s *section) unknown(item tree.Node, of shape) {
 	s.failAt(item.Line, fmt.Sprintf("unknown key %.60q in %s: %s", key, of.what, advice))
 }
 
-func adviseOn(key string, of shape) (meant, advice string) {
+func adviseOn(key string, of form) (meant, advice string) {
 	plain := spell.Plain(key)
 	var homes []string
 	for _, other := range shapes {

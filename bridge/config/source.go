@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,17 +29,20 @@ func readSource(s section, taken names) Source {
 		Interval:   s.get("interval").duration(defaultInterval),
 		Hold:       s.get("hold").span(defaultHold),
 		ServerTime: s.get("timestamp").oneOf("source", "server") == "server",
+
+		ReadableNames: s.get("names").oneOf("escaped", "readable") == "readable",
 	}
 	// A source's name is also a file's, and not every file system tells letter cases apart.
 	taken.claim(strings.ToLower(source.Name), s.get("name"), "source")
 	readSecurity(s, &source)
-	source.Tags = readTags(s, source.Interval)
-	source.Events = readEvents(s.get("events"))
-	readExchange(s, &source)
-	work := len(source.Tags) + len(source.Events) + len(source.Records) + len(source.Requests) + len(source.Writes)
-	if work == 0 && len(s.get("tag_files").list()) == 0 && !s.excuses("tags", "tag_files", "events", "records", "requests", "writes") {
-		s.failAt(s.Line, "this source has nothing to do: give it tags, tag_files, events, records, requests or writes")
+	readCarried(s, &source, nil, source.Interval)
+	if !s.idle(carriedKeys) {
+		s.claimPlace(source.Name, s.get("name"), "source")
+	} else if s.idle([]string{"machines"}) {
+		s.failAt(s.Line, "this source has nothing to do: give it tags, tag_files, machines, events, records, requests or writes")
 	}
+	readMachines(s.get("machines"), &source)
+	source.Tags = slices.Clone(source.Tags) // without the room that appending left
 	return source
 }
 
@@ -97,19 +101,20 @@ func (v value) orNode() value {
 	return v
 }
 
-func readEvents(list value) []Event {
+func readEvents(list value, m *Machine) []Event {
 	var events []Event
 	taken := names{}
 	for _, v := range list.list() {
 		s := v.orNode().section(eventShape)
-		event := Event{At: s.at(), Node: s.need("node", "i=2253").node(), Name: s.get("name").checked(checkName)}
+		event := Event{At: s.at(), Machine: m, Name: s.get("name").checked(checkName)}
+		event.Node, event.Path = s.nodeOrPath("i=2253")
 		for _, field := range s.get("fields").list() {
 			event.Fields = append(event.Fields, field.checked(checkFieldName))
 		}
 		if event.Name != "" {
 			taken.claim(event.Name, s.get("name"), "event")
-		} else if !event.Node.IsZero() {
-			taken.claim("the browse name of "+event.Node.String(), s.get("node"), "event")
+		} else if address := m.Address(event.Node, event.Path); !address.IsZero() {
+			taken.claim("the browse name of "+address.String(), s.get("node"), "event")
 		}
 		events = append(events, event)
 	}

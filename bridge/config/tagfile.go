@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/input"
@@ -14,6 +15,11 @@ func (l *tagList) addFile(v value) {
 	f, list := openTagFile(v)
 	if list == nil {
 		return
+	}
+	for _, text := range list.Notes() {
+		if note := (Note{Position{f.name, list.Header.Line}, text}); !slices.Contains(l.source.Notes, note) {
+			l.source.Notes = append(l.source.Notes, note)
+		}
 	}
 	empty := true
 	for row, err := range list.Tags() {

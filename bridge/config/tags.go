@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/quantity"
-	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -17,24 +16,24 @@ var reservedContracts = []string{
 	uns.ContractRecord, uns.ContractRequest, uns.ContractReply, "_outcome",
 }
 
-// tagList gathers one source's tags.
+// tagList gathers the tags of a source, or of one of its machines.
 type tagList struct {
+	source   *Source
+	machine  *Machine
 	interval time.Duration
-	tags     []Tag
-	// These give the index in tags. A contract doesn't keep names apart: _quality knows only the name.
+	// These give the index in the source's tags. A contract doesn't keep names apart: _quality knows only the name.
 	named   map[string]int
-	unnamed map[opcua.NodeID]int // tags whose name only the server knows
+	unnamed map[Address]int // tags whose name only the server knows
 }
 
-func readTags(source section, interval time.Duration) []Tag {
-	list := tagList{interval: interval, named: map[string]int{}, unnamed: map[opcua.NodeID]int{}}
-	for _, v := range source.get("tags").list() {
+func readTags(s section, source *Source, m *Machine, interval time.Duration) {
+	list := tagList{source: source, machine: m, interval: interval, named: map[string]int{}, unnamed: map[Address]int{}}
+	for _, v := range s.get("tags").list() {
 		list.add(v.orNode().section(tagShape))
 	}
-	for _, v := range source.get("tag_files").list() {
+	for _, v := range s.get("tag_files").list() {
 		list.addFile(v)
 	}
-	return slices.Clone(list.tags) // without the room that appending left
 }
 
 // add returns false once there are too many.
@@ -45,23 +44,24 @@ func (l *tagList) add(s section) bool {
 	if s.tags > maxTags {
 		return false
 	}
-	tag := readTag(s, l.interval)
-	first := len(l.tags)
+	tag, tags := readTag(s, l.interval), l.source.Tags
+	tag.Machine = l.machine
+	first := len(tags)
 	switch {
-	case tag.Folder || tag.Node.IsZero():
+	case tag.Folder || tag.Node.IsZero() && tag.Path == "":
 	case tag.Name != "":
 		first = claim(l.named, tag.Name, first)
 	case !s.get("name").given():
-		first = claim(l.unnamed, tag.Node, first)
+		first = claim(l.unnamed, Address{tag.Node, tag.Path}, first)
 	}
-	if first < len(l.tags) {
+	if first < len(tags) {
 		s.failAt(s.Line, fmt.Sprintf("%s would share its name with the tag at %s: remove one, or give it another name",
-			cmp.Or(tag.Name, tag.Node.String()), l.tags[first].At))
+			cmp.Or(tag.Name, string(tag.Path), tag.Node.String()), tags[first].At))
 	}
-	if len(l.tags) == cap(l.tags) {
-		l.tags = slices.Grow(l.tags, len(l.tags)) // append grows a long slice by only a quarter
+	if len(tags) == cap(tags) {
+		tags = slices.Grow(tags, len(tags)) // append grows a long slice by only a quarter
 	}
-	l.tags = append(l.tags, tag)
+	l.source.Tags = append(tags, tag)
 	return true
 }
 
@@ -76,23 +76,29 @@ func claim[K comparable](owners map[K]int, key K, owner int) int {
 
 func readTag(s section, interval time.Duration) Tag {
 	tag := Tag{
-		At:         s.at(),
-		Folder:     s.get("folder").given(),
-		Name:       s.get("name").checked(checkName),
-		Contract:   cmp.Or(s.get("contract").checked(checkContract), uns.ContractRaw),
-		Interval:   s.get("interval").duration(interval),
-		Deadband:   parsed(s.get("deadband"), 0, s.parseDeadband),
-		BrowseName: s.get("browse_name").serverText(),
-		Include:    s.get("include").patterns(),
-		Exclude:    s.get("exclude").patterns(),
+		At:          s.at(),
+		Name:        s.get("name").checked(checkName),
+		Contract:    cmp.Or(s.get("contract").checked(checkContract), uns.ContractRaw),
+		Interval:    s.get("interval").duration(interval),
+		Deadband:    parsed(s.get("deadband"), 0, s.parseDeadband),
+		BrowseName:  s.get("browse_name").serverText(),
+		Include:     s.get("include").patterns(),
+		Exclude:     s.get("exclude").patterns(),
+		Unit:        s.get("unit").checked(checkText),
+		Description: s.get("description").checked(checkText),
+		Rules:       readRules(s),
 	}
 	s.either("node", "folder")
-	s.requires("include", "folder")
-	s.requires("exclude", "folder")
-	if tag.Folder {
-		tag.Node = s.get("folder").node()
+	s.either("folder", "path")
+	if !s.get("path").given() && !s.excuses("path") {
+		s.requires("include", "folder")
+		s.requires("exclude", "folder")
+	}
+	if folder := s.get("folder"); folder.given() {
+		tag.Node, tag.Folder = folder.node(), true
 	} else if !s.excuses("folder") {
-		tag.Node = s.need("node", exampleNode).node()
+		tag.Node, tag.Path = s.nodeOrPath(exampleNode)
+		tag.Folder = tag.Path == Here || len(tag.Include)+len(tag.Exclude) > 0
 	}
 	return tag
 }

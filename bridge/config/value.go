@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/quantity"
 	"github.com/uabridge/uabridge/bridge/config/internal/spell"
@@ -140,6 +141,8 @@ func (v value) node() opcua.NodeID {
 	}
 	id, err := opcua.ParseNodeID(text)
 	switch {
+	case err != nil && !strings.ContainsAny(text, "=;|#") && strings.ContainsFunc(text, unicode.IsLetter):
+		v.fail("%v. For a browse path, write {path: %.80s}", err, text)
 	case err != nil:
 		v.fail("%v", err)
 	case id.IsZero():

@@ -15,6 +15,7 @@ import (
 type Row struct {
 	Node       string
 	Folder     string // in place of Node
+	Path       string // in place of Node: a config.Path
 	Name       string
 	Contract   string
 	Interval   string
@@ -22,7 +23,13 @@ type Row struct {
 	BrowseName string
 	Include    []string
 	Exclude    []string
-	Comment    string // for people; loading ignores it
+
+	Unit, Description      string
+	ScaleFrom, ScaleTo     string // such as 0..27648
+	Bits                   string // such as ready=0|fault=3
+	Enum, Structure, Array string
+
+	Comment string // for people; loading ignores it
 }
 
 type column struct {
@@ -32,6 +39,7 @@ type column struct {
 
 var columns = []column{
 	{"node", func(r Row) string { return table.Guard(r.Node) }},
+	{"path", func(r Row) string { return table.Guard(r.Path) }},
 	{"name", func(r Row) string { return table.Guard(r.Name) }},
 	{"folder", func(r Row) string { return table.Guard(r.Folder) }},
 	{"contract", func(r Row) string { return table.Guard(r.Contract) }},
@@ -40,6 +48,14 @@ var columns = []column{
 	{"browse_name", func(r Row) string { return table.Guard(r.BrowseName) }},
 	{"include", func(r Row) string { return table.Guard(strings.Join(r.Include, "|")) }},
 	{"exclude", func(r Row) string { return table.Guard(strings.Join(r.Exclude, "|")) }},
+	{"unit", func(r Row) string { return table.Guard(r.Unit) }},
+	{"scale from", func(r Row) string { return table.Guard(r.ScaleFrom) }},
+	{"scale to", func(r Row) string { return table.Guard(r.ScaleTo) }},
+	{"bits", func(r Row) string { return table.Guard(r.Bits) }},
+	{"enum", func(r Row) string { return table.Guard(r.Enum) }},
+	{"structure", func(r Row) string { return table.Guard(r.Structure) }},
+	{"array", func(r Row) string { return table.Guard(r.Array) }},
+	{"description", func(r Row) string { return table.Guard(r.Description) }},
 	{"comment", func(r Row) string { return table.Guard(r.Comment) }},
 }
 
@@ -51,11 +67,11 @@ func quantity(cell string) string {
 	return table.Guard(cell)
 }
 
-// Write writes the columns node and name, and those others that some row fills.
+// Write writes the columns that some row fills, and always name.
 func Write(w io.Writer, rows []Row) error {
-	used := slices.Clone(columns[:2])
-	for _, c := range columns[2:] {
-		if slices.ContainsFunc(rows, func(r Row) bool { return c.cell(r) != "" }) {
+	var used []column
+	for _, c := range columns {
+		if c.name == "name" || c.name == "node" && len(rows) == 0 || slices.ContainsFunc(rows, func(r Row) bool { return c.cell(r) != "" }) {
 			used = append(used, c)
 		}
 	}

@@ -36,6 +36,19 @@ func Number(text, groupers string) (float64, error) {
 	return n, nil
 }
 
+// Signed is Number for one that may be negative.
+func Signed(text, groupers string) (float64, error) {
+	digits := strings.TrimPrefix(strings.TrimPrefix(text, "-"), "\u2212")
+	if !decimal.MatchString(digits) {
+		return 0, fmt.Errorf("%.40q is not a plain number, such as -0.5", text)
+	}
+	n, err := Number(digits, groupers)
+	if digits != text && n != 0 {
+		n = -n
+	}
+	return n, err
+}
+
 // cut splits text after its leading number, and again after the unit that follows.
 func cut(text string) (number, unit, rest string) {
 	inNumber := func(r rune) bool { return '0' <= r && r <= '9' || r == '.' || r == ',' }

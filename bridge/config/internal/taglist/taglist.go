@@ -4,6 +4,7 @@ package taglist
 
 import (
 	"errors"
+	"fmt"
 	"iter"
 	"regexp"
 	"slices"
@@ -26,7 +27,7 @@ type List struct {
 func Find(text string) (*List, error) {
 	t := table.Find(text, scoreHeader)
 	if t == nil {
-		return nil, errors.New("no header names a column node: put the line `node,name` above the tags. " +
+		return nil, errors.New("no header names a column node or path: put the line `node,name` above the tags. " +
 			"Another tool's list converts with: uabridge import FILE")
 	}
 	list := &List{Table: t}
@@ -68,7 +69,7 @@ func (l *List) checkHeader() (mistakes []error) {
 	for i, c := range l.columns {
 		if heading := l.Header.Cells[i]; c.key == "" && !c.note && heading != "" {
 			mistakes = append(mistakes, input.Errorf(l.Header.Line,
-				"unknown column %.60q (put # before a heading to have its column ignored): %s", heading, spell.Suggest(heading, Keys)))
+				"unknown column %.60q (put # before a heading to have its column ignored): %s", heading, spell.Suggest(heading, headings)))
 			l.columns[i].note = true
 		} else if c.key != "" && seen[c.key] {
 			mistakes = append(mistakes, input.Errorf(l.Header.Line, "there are two columns %s: remove one", c.key))
@@ -80,7 +81,7 @@ func (l *List) checkHeader() (mistakes []error) {
 
 func (l *List) tag(row table.Row) (tree.Node, error) {
 	tag := tree.Node{Kind: tree.Map, Line: row.Line, Items: make([]tree.Node, 0, 4)}
-	if strings.HasPrefix(row.Cells[0], "#") && (l.columns[0].key == "node" || table.Used(row.Cells) == 1) {
+	if strings.HasPrefix(row.Cells[0], "#") && (l.columns[0].key == "node" || l.columns[0].key == "path" || table.Used(row.Cells) == 1) {
 		return tag, nil
 	}
 	cells, err := l.rejoin(row)
@@ -100,7 +101,51 @@ func (l *List) tag(row table.Row) (tree.Node, error) {
 				`A cell that holds %q needs "double quotes" around it`, cell, i+1, l.Separator)
 		}
 	}
+	if err == nil {
+		tag.Items, err = arrange(tag.Items, row.Line)
+	}
 	return tag, err
+}
+
+// arrange puts a row's cells as they would stand in YAML.
+func arrange(cells []tree.Node, line int) ([]tree.Node, error) {
+	row := tree.Node{Items: cells}
+	has := func(key string) bool { return row.Get(key).Kind != tree.Null }
+	if !slices.ContainsFunc(cells, func(n tree.Node) bool { return n.Key != "description" && n.Key != "unit" }) {
+		return nil, nil // a title between the tags
+	}
+	if has(scaleFrom) != has(scaleTo) {
+		return nil, input.Errorf(line, "a scale needs both `scale from` and `scale to`, such as 0..27648 and 0..250")
+	}
+	if has(scaleFrom) {
+		from, to := row.Get(scaleFrom), row.Get(scaleTo)
+		from.Key, to.Key = "from", "to"
+		cells = append(cells, tree.Node{Kind: tree.Map, Line: line, Key: "scale", Items: []tree.Node{from, to}})
+	}
+	byID := has("node") || has("folder") // other tools' lists have a Path of their own beside the id
+	return slices.DeleteFunc(cells, func(n tree.Node) bool { return n.Key == scaleFrom || n.Key == scaleTo || n.Key == "path" && byID }), nil
+}
+
+// Notes names the columns that are ignored although they may have been meant to change the values.
+func (l *List) Notes() (notes []string) {
+	var scaling []string
+	for i, c := range l.columns {
+		heading := l.Header.Cells[i]
+		if !c.note || heading[0] == '#' {
+			continue
+		}
+		if scalingWords.MatchString(spell.Plain(heading)) {
+			scaling = append(scaling, fmt.Sprintf("%.40q", heading))
+		} else if meant := nearestShaping(heading); meant != "" {
+			notes = append(notes, fmt.Sprintf("the column %.40q isn't applied: call it `%s` to apply it, or put # before its heading", heading, meant))
+		}
+	}
+	if scaling != nil {
+		notes = append(notes, fmt.Sprintf("values aren't scaled by %s. If the server scales them itself, as Kepware does, put # before "+
+			"each such heading. Otherwise add the columns `scale from` and `scale to`: 0..27648 and 0..250, or for a factor of 0.1 "+
+			"and an offset of 5, 0..10 and 5..6", strings.Join(scaling[:min(len(scaling), 10)], ", ")))
+	}
+	return notes
 }
 
 // rejoin mends a node id that was typed without quotes into a file with semicolons.
