@@ -19,7 +19,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/cable"
-	"github.com/uabridge/uabridge/internal/program"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/spool/spooltest"
 	"github.com/uabridge/uabridge/uns"
@@ -193,7 +193,7 @@ func (r *rig) pass(tag string, value any) {
 
 func (r *rig) await(what string, holds func() bool) {
 	r.t.Helper()
-	program.Eventually(r.t, what, holds)
+	wait.Until(r.t, what, holds)
 }
 
 func (r *rig) awaitSource(what string, holds func(status.Source) bool) (s status.Source) {

@@ -16,7 +16,7 @@ import (
 	"github.com/uabridge/uabridge/bridge"
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/program"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool/spooltest"
 )
 
@@ -65,7 +65,7 @@ func (b *boot) stop() error {
 
 func (b *boot) await(t testing.TB, what string, holds func(status.Status) bool) {
 	t.Helper()
-	program.Eventually(t, what, func() bool {
+	wait.Until(t, what, func() bool {
 		select {
 		case <-b.ended:
 			t.Fatalf("the bridge has ended: %v", b.err)

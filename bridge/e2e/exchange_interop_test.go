@@ -12,10 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/interop"
-	"github.com/uabridge/uabridge/internal/program"
 	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua"
 )
 
@@ -99,7 +100,7 @@ func exchangeThrough(t *testing.T, kafka *interop.Kafka, stack interop.Stack) {
 	line.check()
 
 	kafka.Write(topic, setpoint, fmt.Sprintf(`{"timestamp_ms":%d,"value":180.5}`, time.Now().UnixMilli()))
-	program.Eventually(t, "the setpoint", func() bool {
+	wait.Until(t, "the setpoint", func() bool {
 		value, err := plc.Get("Station.Setpoint")
 		return err == nil && value == 180.5
 	})

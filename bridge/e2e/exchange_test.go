@@ -7,9 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/program"
 	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
@@ -35,7 +36,7 @@ func exchangeSource(addr string) string {
 }
 
 // begin starts work on further parts, and returns a function that waits for the last.
-func (l *exchangeLine) begin(count int) (wait func()) {
+func (l *exchangeLine) begin(count int) (finish func()) {
 	first := len(l.parts)
 	for i := range count {
 		l.parts = append(l.parts, fmt.Sprintf("%05d", first+i))
@@ -43,7 +44,7 @@ func (l *exchangeLine) begin(count int) (wait func()) {
 	parts, done := l.parts[first:], make(chan struct{})
 	background(l.t, func(ctx context.Context) {
 		defer close(done)
-		ctx, cancel := context.WithTimeout(ctx, program.Patience)
+		ctx, cancel := context.WithTimeout(ctx, wait.Patience)
 		defer cancel()
 		for _, part := range parts {
 			if answer, err := l.machine.Work(ctx, part, 12.5); err != nil || answer.Approved != station.Approves(part) {
@@ -70,11 +71,11 @@ func (l *exchangeLine) interrupt(fault func()) {
 		}
 		return 0
 	})
-	wait := l.begin(5)
-	program.Eventually(l.t, "the MES books "+next, func() bool { return l.mes.Keys(station.Release, next) != nil })
+	finish := l.begin(5)
+	wait.Until(l.t, "the MES books "+next, func() bool { return l.mes.Keys(station.Release, next) != nil })
 	fault()
 	release()
-	wait()
+	finish()
 }
 
 func (l *exchangeLine) check() {
@@ -83,7 +84,7 @@ func (l *exchangeLine) check() {
 		var record []string
 		if station.Approves(part) {
 			record = key
-			program.Eventually(l.t, "the record of "+part, func() bool { return l.mes.Keys(station.Finished, part) != nil })
+			wait.Until(l.t, "the record of "+part, func() bool { return l.mes.Keys(station.Finished, part) != nil })
 		}
 		if asked, finished := l.mes.Keys(station.Release, part), l.mes.Keys(station.Finished, part); !slices.Equal(asked, key) || !slices.Equal(finished, record) {
 			l.t.Errorf("part %s has the effects %q and %q", part, asked, finished)
@@ -114,7 +115,7 @@ func TestEachPartTakesEffectOnceOverAKillAndAReload(t *testing.T) {
 		loaded := bridge.Status().Config.LoadedMS
 		bridge.Configure(yaml + "    timeout: 1m\n")
 		bridge.Reload()
-		program.Eventually(t, "the reload", func() bool { return bridge.Status().Config.LoadedMS > loaded })
+		wait.Until(t, "the reload", func() bool { return bridge.Status().Config.LoadedMS > loaded })
 	})
 	line.interrupt(server.Restart)
 	line.check()

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/internal/cable"
-	"github.com/uabridge/uabridge/internal/program"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 )
 
@@ -117,7 +117,7 @@ func (m *machine) ackCount() int {
 func (m *machine) awaitRecovery() {
 	m.t.Helper()
 	want := m.ackCount() + acksAfter
-	program.Eventually(m.t, m.name+" is collected again", func() bool { return m.ackCount() > want })
+	wait.Until(m.t, m.name+" is collected again", func() bool { return m.ackCount() > want })
 }
 
 // mayLose allows a gap from shortly before now until shortly after the bridge has recovered from end.

@@ -17,8 +17,8 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/cable"
-	"github.com/uabridge/uabridge/internal/program"
 	"github.com/uabridge/uabridge/internal/promise"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool/spooltest"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
@@ -65,7 +65,7 @@ func newWorld(t *testing.T, random *rand.Rand, total *faultTotals) *world {
 	w.start()
 	t.Cleanup(w.stop)
 	for _, m := range w.machines {
-		program.Eventually(t, m.name+"'s first values are stored", func() bool { return m.Stats().Acknowledgements > 0 })
+		wait.Until(t, m.name+"'s first values are stored", func() bool { return m.Stats().Acknowledgements > 0 })
 		w.stopPlants = append(w.stopPlants, m.run(m.noteAcknowledgements))
 	}
 	return w
@@ -131,7 +131,7 @@ func (w *world) failDisk(seed uint64) {
 			w.t.Error("the bridge ended without an error although its disk failed")
 		}
 		w.boot.err = nil
-	case <-time.After(program.Patience):
+	case <-time.After(wait.Patience):
 		w.t.Error("the bridge goes on although its disk fails")
 	}
 	w.crash(50, seed)
@@ -157,11 +157,11 @@ func (w *world) check() {
 		}
 	})
 	for _, m := range w.machines {
-		program.Eventually(w.t, m.name+"'s last values arrive", func() bool { return m.checker.Counts().InFlight == 0 })
+		wait.Until(w.t, m.name+"'s last values arrive", func() bool { return m.checker.Counts().InFlight == 0 })
 	}
 	w.boot.await(w.t, "the spool is drained", func(s status.Status) bool { return s.Spool.Backlog+s.Spool.UrgentBacklog == 0 })
 	w.stop()
-	program.Eventually(w.t, "the UNS is read", func() bool { return read.Load() >= w.messages() })
+	wait.Until(w.t, "the UNS is read", func() bool { return read.Load() >= w.messages() })
 	for _, m := range w.machines {
 		if err := m.checker.Err(); err != nil {
 			w.t.Errorf("%s (%s): %v\ngaps: %+v", m.name, m.kind.name, err, m.checker.Gaps())

@@ -14,11 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/interop"
-	"github.com/uabridge/uabridge/internal/program"
 	"github.com/uabridge/uabridge/internal/promise"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -86,7 +87,7 @@ func (l *stackLine) finish(kafka *interop.Kafka) []interop.Record {
 	count := l.server.Pause()
 	l.counters.Reached(count)
 	follow(l.t, l.checker, uns.Options{Brokers: []string{kafka.Addr()}, Topic: l.name})
-	if err := l.checker.Await(program.Patience); err != nil {
+	if err := l.checker.Await(wait.Patience); err != nil {
 		l.t.Errorf("%s: %v", l.name, err)
 	}
 	l.bridge.Await(l.name+" is drained", func(s status.Status) bool { return s.Spool.Backlog+s.Spool.UrgentBacklog == 0 })

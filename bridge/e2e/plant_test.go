@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/uabridge/uabridge/internal/program"
 	"github.com/uabridge/uabridge/internal/promise"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
@@ -108,20 +108,20 @@ func (p *plant) run(after func()) (stop func()) {
 func (p *plant) awaitAcknowledged(values int64) {
 	p.t.Helper()
 	values += p.Stats().AcknowledgedValues
-	program.Eventually(p.t, p.name+" gets acknowledgements", func() bool { return p.Stats().AcknowledgedValues >= values })
+	wait.Until(p.t, p.name+" gets acknowledgements", func() bool { return p.Stats().AcknowledgedValues >= values })
 }
 
 // awaitDelivered waits until ten further values are in the UNS.
 func (p *plant) awaitDelivered() {
 	p.t.Helper()
 	values := p.checker.Counts().Delivered + 10
-	program.Eventually(p.t, p.name+"'s values arrive", func() bool { return p.checker.Counts().Delivered >= values })
+	wait.Until(p.t, p.name+"'s values arrive", func() bool { return p.checker.Counts().Delivered >= values })
 }
 
 // awaitSubscribed waits for the first values. What a plant makes before that was never promised.
 func (p *plant) awaitSubscribed() {
 	p.t.Helper()
-	program.Eventually(p.t, p.name+" is subscribed", func() bool { return p.Stats().Values >= int64(len(p.variables)) })
+	wait.Until(p.t, p.name+" is subscribed", func() bool { return p.Stats().Values >= int64(len(p.variables)) })
 }
 
 // background runs work until stop is called or the test ends. stop waits for it.

@@ -5,8 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/program"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -37,7 +38,7 @@ func TestAStopWithASilentBrokerIsQuickAndLosesNothing(t *testing.T) {
 	b.Start()
 	p.awaitAcknowledged(10)
 	stopPlant()
-	must(t, p.checker.Await(program.Patience))
+	must(t, p.checker.Await(wait.Patience))
 }
 
 func TestKillsWithAndWithoutABrokerLoseNothing(t *testing.T) {
@@ -52,7 +53,7 @@ func TestKillsWithAndWithoutABrokerLoseNothing(t *testing.T) {
 		p.awaitAcknowledged(20)
 	}
 	stopPlant()
-	must(t, p.checker.Await(program.Patience))
+	must(t, p.checker.Await(wait.Patience))
 	if sessions := p.Stats().SessionsCreated; sessions != 1 {
 		t.Errorf("the bridge took %d of the server's sessions", sessions)
 	}
@@ -73,7 +74,7 @@ func TestASecondBridgeOnOneFolderIsRefusedAndHarmsNothing(t *testing.T) {
 	}
 	p.awaitDelivered()
 	stopPlant()
-	must(t, p.checker.Await(program.Patience))
+	must(t, p.checker.Await(wait.Patience))
 	if now := p.Stats().Connections; now != connections {
 		t.Errorf("the server saw %d further connections", now-connections)
 	}
@@ -95,11 +96,11 @@ func TestSIGHUPAddsASourceAndRefusesABrokenFileWithoutALoss(t *testing.T) {
 	b.Configure(siteConfig(kafka.Addr(), uns.DefaultTopic, siteSource(p.name, p.Addr()), siteSource(added.name, added.Addr())))
 	b.Reload()
 	b.Await("the file is accepted", func(s status.Status) bool { return s.Config.Problem == "" && len(s.Sources) == 2 })
-	must(t, added.checker.Await(program.Patience))
+	must(t, added.checker.Await(wait.Patience))
 
 	p.awaitDelivered()
 	stopPlant()
-	must(t, p.checker.Await(program.Patience))
+	must(t, p.checker.Await(wait.Patience))
 	if now := p.Stats().Connections; now != connections {
 		t.Errorf("the unchanged source was connected %d more times", now-connections)
 	}

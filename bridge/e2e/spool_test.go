@@ -8,9 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/program"
 	"github.com/uabridge/uabridge/internal/promise"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
@@ -53,7 +54,7 @@ func TestExportCarriesOffTheWholeBacklogAndKeepsIt(t *testing.T) {
 	for range steps {
 		p.step()
 	}
-	program.Eventually(t, "all is acknowledged", func() bool { return p.Stats().AcknowledgedValues == p.checker.Counts().Made })
+	wait.Until(t, "all is acknowledged", func() bool { return p.Stats().AcknowledgedValues == p.checker.Counts().Made })
 
 	running := succeed(t, b, "spool", "export")
 	b.Kill()
@@ -72,7 +73,7 @@ func TestExportCarriesOffTheWholeBacklogAndKeepsIt(t *testing.T) {
 
 	kafka.Restore()
 	b.Start()
-	must(t, p.checker.Await(program.Patience))
+	must(t, p.checker.Await(wait.Patience))
 }
 
 func TestRetryDeliversWhatWasRejectedOnceTheBrokerTakesIt(t *testing.T) {
@@ -120,8 +121,8 @@ func retryRejected(t *testing.T, running bool) {
 	if !running {
 		b.Start()
 	}
-	must(t, p.checker.Await(program.Patience))
-	program.Eventually(t, "nothing is left to export", func() bool { return len(export(t, b)) == 0 })
+	must(t, p.checker.Await(wait.Patience))
+	wait.Until(t, "nothing is left to export", func() bool { return len(export(t, b)) == 0 })
 }
 
 func TestTheSpoolCommandsMakeNoSpoolWhereThereIsNone(t *testing.T) {
@@ -147,7 +148,7 @@ func TestAFlippedBitInTheSpoolIsMendedUnaidedAndAnnounced(t *testing.T) {
 	p.awaitSubscribed()
 	for range 20 { // each in a commit of its own
 		p.step()
-		program.Eventually(t, "all is acknowledged", func() bool { return p.Stats().AcknowledgedValues == p.checker.Counts().Made })
+		wait.Until(t, "all is acknowledged", func() bool { return p.Stats().AcknowledgedValues == p.checker.Counts().Made })
 	}
 	b.Kill()
 	folder := filepath.Join(b.Dir, "data", "spool")
@@ -161,9 +162,9 @@ func TestAFlippedBitInTheSpoolIsMendedUnaidedAndAnnounced(t *testing.T) {
 	p.checker.Allow("spool_damaged", time.Time{}, time.Time{})
 	kafka.Restore()
 	b.Start()
-	program.Eventually(t, "the gap", func() bool { return len(p.checker.Gaps()) > 0 })
-	program.Eventually(t, "all commits but one arrive", func() bool { c := p.checker.Counts(); return c.Delivered >= c.Made-3 })
-	must(t, p.checker.Await(program.Patience))
+	wait.Until(t, "the gap", func() bool { return len(p.checker.Gaps()) > 0 })
+	wait.Until(t, "all commits but one arrive", func() bool { c := p.checker.Counts(); return c.Delivered >= c.Made-3 })
+	must(t, p.checker.Await(wait.Patience))
 	if kept, err := os.ReadDir(filepath.Join(folder, "damaged")); len(kept) == 0 {
 		t.Errorf("the damaged file isn't kept: %v", err)
 	}

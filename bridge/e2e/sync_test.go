@@ -7,7 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge"
-	"github.com/uabridge/uabridge/internal/program"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool/spooltest"
 )
 
@@ -17,7 +17,7 @@ func TestNothingIsAcknowledgedUntilTheDiskHasSynced(t *testing.T) {
 	disk := spooltest.NewDisk()
 	running := startBoot(parseConfig(t, yaml), disk, zerolog.New(newJournal(t)))
 	defer func() { must(t, running.stop()) }()
-	program.Eventually(t, "the first values are acknowledged and delivered", func() bool {
+	wait.Until(t, "the first values are acknowledged and delivered", func() bool {
 		return p.Stats().AcknowledgedValues == 3 && p.checker.Counts().Delivered == 3
 	})
 
@@ -26,7 +26,7 @@ func TestNothingIsAcknowledgedUntilTheDiskHasSynced(t *testing.T) {
 	before := p.Stats()
 	stop := p.run(nil)
 	// A second's values pile up in the server: time enough for any acknowledgement to arrive.
-	program.Eventually(t, "the server queues values", func() bool {
+	wait.Until(t, "the server queues values", func() bool {
 		now := p.Stats()
 		if now.Acknowledgements != before.Acknowledgements {
 			t.Fatalf("the server got %d acknowledgements while the disk held its sync", now.Acknowledgements-before.Acknowledgements)
@@ -39,8 +39,8 @@ func TestNothingIsAcknowledgedUntilTheDiskHasSynced(t *testing.T) {
 	}
 
 	release()
-	program.Eventually(t, "all is acknowledged", func() bool { return p.Stats().AcknowledgedValues == p.checker.Counts().Made })
-	must(t, p.checker.Await(program.Patience))
+	wait.Until(t, "all is acknowledged", func() bool { return p.Stats().AcknowledgedValues == p.checker.Counts().Made })
+	must(t, p.checker.Await(wait.Patience))
 }
 
 func TestASourceThatHasNotStartedYetIsShownAsNotConnected(t *testing.T) {

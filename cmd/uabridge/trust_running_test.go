@@ -12,7 +12,7 @@ import (
 	"github.com/uabridge/uabridge/bridge"
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/program"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns/broker"
 )
@@ -47,7 +47,7 @@ sources: [{name: line1, endpoint: '%s', username: operator, password: s3cret, ta
 	})
 	return func(what string, holds func(status.Source) bool) (source status.Source) {
 		t.Helper()
-		program.Eventually(t, what, func() bool {
+		wait.Until(t, what, func() bool {
 			for _, source = range b.Status().Sources {
 				return holds(source)
 			}

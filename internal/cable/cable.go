@@ -10,9 +10,14 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
+
+// packetSize is how many bytes of a thin link arrive together.
+const packetSize = 1400
 
 type state int
 
@@ -20,6 +25,7 @@ const (
 	plugged state = iota
 	cut
 	silent
+	stalled
 )
 
 // A Cable forwards the connections made to Addr to one target.
@@ -31,6 +37,8 @@ type Cable struct {
 
 	mu     sync.Mutex
 	state  state
+	flows  *sync.Cond // on mu: the state has changed
+	speed  Speed
 	closed bool
 	links  map[*link]struct{}
 }
@@ -51,6 +59,7 @@ func New(target string) (*Cable, error) {
 		return nil, fmt.Errorf("cable: %w", err)
 	}
 	c := &Cable{listener: listener, target: target, links: map[*link]struct{}{}}
+	c.flows = sync.NewCond(&c.mu)
 	c.running.Go(c.accept)
 	return c, nil
 }
@@ -68,7 +77,23 @@ func (c *Cable) Cut() { c.switchTo(cut) }
 // end learns that the other has hung up.
 func (c *Cable) Silence() { c.switchTo(silent) }
 
-// Restore ends a Cut or a Silence. It closes the connections that lost bytes.
+// Stall holds all bytes and hang-ups back until Restore, and loses none.
+func (c *Cable) Stall() { c.switchTo(stalled) }
+
+// A Speed is that of a thin link. The zero value is no limit.
+type Speed struct {
+	BytesPerSecond int           // of each connection, each way
+	Delay          time.Duration // each way
+}
+
+// SetSpeed applies to the bytes that enter the cable from now on.
+func (c *Cable) SetSpeed(s Speed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.speed = s
+}
+
+// Restore ends a Cut, a Silence or a Stall. It closes the connections that lost bytes.
 func (c *Cable) Restore() { c.switchTo(plugged) }
 
 // Close closes the cable and its connections for good.
@@ -85,6 +110,7 @@ func (c *Cable) switchTo(s state) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state = s
+	c.flows.Broadcast()
 	for l := range c.links {
 		if s == cut || s == plugged && l.lost {
 			c.hangUp(l)
@@ -97,6 +123,7 @@ func (c *Cable) hangUp(l *link) {
 	for _, end := range l.ends {
 		_ = end.Close() // nothing is buffered here
 	}
+	l.lost = true
 	delete(c.links, l)
 }
 
@@ -137,30 +164,63 @@ func (c *Cable) connect(client net.Conn) {
 	}
 }
 
+// A packet is bytes on their way, or the hang-up that follows the last ones.
+type packet struct {
+	bytes []byte
+	last  bool
+	due   time.Time
+}
+
+// pump reads at the cable's speed, and leaves the delay to deliver, so that the two overlap.
 func (c *Cable) pump(l *link, to io.Writer, from io.Reader, count *atomic.Int64) {
+	packets := make(chan packet, 64)
+	defer close(packets)
+	c.running.Go(func() { c.deliver(l, to, packets, count) })
 	buf := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buf)
-		if c.swallows(l) {
-			if err != nil {
-				return
+		for bytes := buf[:n]; ; {
+			speed, lost := c.pass(l)
+			size := len(bytes)
+			if speed.BytesPerSecond > 0 && !lost {
+				size = min(size, packetSize)
+				time.Sleep(time.Duration(size) * time.Second / time.Duration(speed.BytesPerSecond))
 			}
-			continue
+			if !lost {
+				packets <- packet{slices.Clone(bytes[:size]), err != nil && size == len(bytes), time.Now().Add(speed.Delay)}
+			}
+			if bytes = bytes[size:]; len(bytes) == 0 {
+				break
+			}
 		}
-		count.Add(int64(n))
-		if _, writeErr := to.Write(buf[:n]); err != nil || writeErr != nil {
-			c.mu.Lock()
-			c.hangUp(l)
-			c.mu.Unlock()
+		if err != nil {
 			return
 		}
 	}
 }
 
-// swallows reports whether what was just read is lost, and remembers it.
-func (c *Cable) swallows(l *link) bool {
+func (c *Cable) deliver(l *link, to io.Writer, packets <-chan packet, count *atomic.Int64) {
+	for p := range packets {
+		time.Sleep(time.Until(p.due))
+		if _, lost := c.pass(l); lost {
+			continue
+		}
+		count.Add(int64(len(p.bytes)))
+		if _, err := to.Write(p.bytes); err != nil || p.last {
+			c.mu.Lock()
+			c.hangUp(l)
+			c.mu.Unlock()
+		}
+	}
+}
+
+// pass waits out a stall. It reports whether the bytes at hand are lost, and remembers that.
+func (c *Cable) pass(l *link) (speed Speed, lost bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for c.state == stalled {
+		c.flows.Wait()
+	}
 	l.lost = l.lost || c.state == silent
-	return l.lost
+	return c.speed, l.lost
 }

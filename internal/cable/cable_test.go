@@ -113,3 +113,27 @@ func TestATargetMustBeALoopbackAddress(t *testing.T) {
 		t.Fatal("a host name was accepted")
 	}
 }
+
+func TestAStallLosesNoByte(t *testing.T) {
+	c := toEcho(t)
+	conn := dial(t, c)
+	c.Stall()
+	expect(t, conn, "silent")
+	c.Restore()
+	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+	if _, err := io.ReadFull(conn, make([]byte, 4)); err != nil {
+		t.Fatalf("what was sent during the stall: %v", err)
+	}
+	expect(t, conn, "live")
+}
+
+func TestAThinCableTakesItsTime(t *testing.T) {
+	c := toEcho(t)
+	c.SetSpeed(Speed{BytesPerSecond: 100_000, Delay: 50 * time.Millisecond})
+	conn, began := dial(t, c), time.Now()
+	_, _ = conn.Write(make([]byte, 10_000))
+	_, err := io.ReadFull(conn, make([]byte, 10_000))
+	if took := time.Since(began); err != nil || took < 200*time.Millisecond {
+		t.Errorf("10 kB came back after %s: %v", took, err)
+	}
+}

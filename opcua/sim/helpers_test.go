@@ -44,15 +44,6 @@ func fails(t testing.TB, err, want error) {
 	}
 }
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
-
 // start gives a server with one Int64 variable, N, which is 0.
 func start(t testing.TB, o Options) *Server {
 	t.Helper()

@@ -190,7 +190,7 @@ func (s *Server) deleteItem(it *item) {
 
 // sample looks at an item's variable, which may have changed.
 func (s *Server) sample(it *item) {
-	if !it.changed() {
+	if s.listener == nil || !it.changed() {
 		return
 	}
 	if s.options.Sample && it.interval > 0 {
@@ -257,7 +257,12 @@ func (s *Server) push(it *item, d wire.DataValue) {
 		it.queue[0] = d
 	case it.discardOldest:
 		it.queue = append(it.queue[1:], d)
-		it.queue[0].Status |= overflowBits
+		switch s.options.Overflow {
+		case OverflowOnOldest:
+			it.queue[0].Status |= overflowBits
+		case OverflowOnNewest:
+			it.queue[newest].Status |= overflowBits
+		}
 	default:
 		it.queue[newest] = d
 		it.queue[newest].Status |= overflowBits

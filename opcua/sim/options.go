@@ -46,10 +46,23 @@ type Options struct {
 	MinPublishingInterval time.Duration // the default is 5 ms
 	Sample                bool          // queue at most one value a sampling interval, as a PLC does
 	Durable               bool          // offer SetSubscriptionDurable
-	FirstSequence         uint32        // of each subscription; the default is 1
+	KeepDurable           bool          // a durable subscription outlives a restart, as on the .NET stack, and samples nothing meanwhile
+	NumberedTokens        bool          // sessions' tokens count from 1000 at each start, as asyncua's do
+	Overflow              OverflowMark
+	FirstSequence         uint32 // of each subscription; the default is 1
 
 	Faults Faults // to start with
 }
+
+// An OverflowMark says which value of a queue that has discarded its oldest gets the overflow bit.
+type OverflowMark int
+
+// The places of the overflow bit. A queue of one never has it.
+const (
+	OverflowOnOldest OverflowMark = iota // as Part 4 says
+	OverflowOnNewest                     // as Milo does
+	OverflowUnmarked                     // as asyncua does
+)
 
 // Policies lists every security policy but None, weakest first.
 func Policies() []string {
@@ -83,6 +96,7 @@ type Faults struct {
 	HideNodes          bool // the plant's nodes aren't loaded yet
 
 	ClockSkew              time.Duration // added to every time that the server tells, from now on
+	SourceSkew             time.Duration // added to source timestamps alone, as from a device with a clock of its own
 	SourceTime, ServerTime Stamp
 
 	AdvertiseURL   string // the endpoint URL that the server claims

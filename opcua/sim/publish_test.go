@@ -7,6 +7,8 @@ import (
 
 	"github.com/gopcua/opcua"
 	"github.com/gopcua/opcua/ua"
+
+	"github.com/uabridge/uabridge/internal/wait"
 )
 
 func TestGopcuasClientGetsEveryChangeInOrder(t *testing.T) {
@@ -27,7 +29,7 @@ func TestGopcuasClientGetsEveryChangeInOrder(t *testing.T) {
 			t.Fatalf("value %d never came", want)
 		}
 	}
-	eventually(t, "all is acknowledged", func() bool { return s.Stats().AcknowledgedValues == 1001 })
+	wait.Until(t, "all is acknowledged", func() bool { return s.Stats().AcknowledgedValues == 1001 })
 }
 
 func TestAFullQueueMarksTheValueNextToTheLoss(t *testing.T) {
@@ -150,7 +152,7 @@ func TestSessionsAreLimitedAndTimeOut(t *testing.T) {
 	fails(t, dial(t, s).create(time.Hour, nil), ua.StatusBadTooManySessions)
 	ask[*ua.CloseSessionResponse](c, &ua.CloseSessionRequest{})
 	ok(t, c.create(20*time.Millisecond, nil))
-	eventually(t, "the session times out", func() bool { return s.Stats().Sessions == 0 })
+	wait.Until(t, "the session times out", func() bool { return s.Stats().Sessions == 0 })
 	fails(t, c.activate(userToken(""), &ua.SignatureData{}), ua.StatusBadSessionIDInvalid)
 }
 
@@ -209,7 +211,7 @@ func TestAnUnattendedSubscriptionExpiresUnlessDurable(t *testing.T) {
 	durable := c.subscribe()
 	equal(t, "hours", c.call(2253, 12749, durable, uint32(2)).OutputArguments[0].Uint(), 2)
 	c.subscribe()
-	eventually(t, "one expires", func() bool { return len(s.Stats().Subscriptions) == 1 })
+	wait.Until(t, "one expires", func() bool { return len(s.Stats().Subscriptions) == 1 })
 	equal(t, "lifetime of the other", s.Stats().Subscriptions[0].Lifetime, 2*time.Hour)
 	equal(t, "status", c.statusChange(), ua.StatusBadTimeout)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gopcua/opcua/uapolicy"
 	"github.com/gopcua/opcua/uasc"
 
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim/internal/identity"
 )
 
@@ -72,7 +73,7 @@ func writeRequest(name string, value any) *ua.WriteRequest {
 func TestShortTokensMakeTheClientRenew(t *testing.T) {
 	s := start(t, Options{Security: []string{"Basic256Sha256"}, TokenLifetime: 1500 * time.Millisecond})
 	must(dialWith(t, s, secured(s, clientIdentity(), ua.MessageSecurityModeSignAndEncrypt)))
-	eventually(t, "the client renews", func() bool { return s.Stats().Renewals > 0 })
+	wait.Until(t, "the client renews", func() bool { return s.Stats().Renewals > 0 })
 }
 
 func TestUsersMustProveWhoTheyAre(t *testing.T) {

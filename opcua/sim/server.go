@@ -48,6 +48,7 @@ type Server struct {
 	sessions         map[string]*session // by authentication token
 	subscriptions    map[uint32]*subscription
 	lastSubscription uint32
+	nextToken        uint32 // with Options.NumberedTokens
 	items            int
 	serial           uint64 // see next
 	scratch          []byte // for encoding a notification
@@ -140,6 +141,7 @@ func (s *Server) Restart() {
 // Close stops the server and waits for its goroutines. A hook must not call it.
 func (s *Server) Close() {
 	s.Stop()
+	s.ExpireSubscriptions() // those that were kept
 	s.running.Wait()
 }
 
@@ -216,7 +218,15 @@ func (s *Server) boot() {
 	if s.started.Sub(previous).Abs() < time.Second && !s.started.After(previous) {
 		s.started = previous.Add(time.Millisecond) // two starts never look alike
 	}
-	s.lastSubscription = 0
+	s.lastSubscription, s.nextToken = 0, 1000
+	for id, kept := range s.subscriptions {
+		s.lastSubscription = max(s.lastSubscription, id)
+		for _, it := range kept.items {
+			if it.fields == nil {
+				s.sample(it)
+			}
+		}
+	}
 	s.updateStatus()
 }
 
@@ -225,7 +235,9 @@ func (s *Server) forgetClients() {
 		s.disconnect(c)
 	}
 	for _, sub := range s.subscriptions {
-		s.deleteSubscription(sub)
+		if sub.durable == 0 || !s.options.KeepDurable {
+			s.deleteSubscription(sub)
+		}
 	}
 	for _, session := range s.sessions {
 		s.endSession(session)

@@ -52,6 +52,10 @@ func (s *Server) createSession(c *call, r *ua.CreateSessionRequest) ua.Response 
 		return c.fault(ua.StatusBadTooManySessions)
 	}
 	token := ua.NewByteStringNodeID(1, randomBytes(nonceSize))
+	if s.options.NumberedTokens {
+		token = ua.NewNumericNodeID(0, s.nextToken)
+		s.nextToken++
+	}
 	created := &session{
 		token: token.String(), conn: c.conn, application: r.ClientDescription.ApplicationURI, nonce: randomBytes(nonceSize),
 		timeout: capped(cmp.Or(duration(r.RequestedSessionTimeout), time.Minute), s.options.MaxSessionTimeout),

@@ -196,6 +196,9 @@ func (s *Server) assign(n *node, d wire.DataValue) {
 
 // present gives a value the timestamps that a client asked for and the faults allow.
 func (s *Server) present(d *wire.DataValue, which ua.TimestampsToReturn) {
+	if d.Source != wire.NoTime {
+		d.Source += wire.Time(s.faults.SourceSkew / (time.Second / time.Duration(wire.Second)))
+	}
 	d.Source = s.distort(d.Source, s.faults.SourceTime)
 	d.Server = s.distort(d.Server, s.faults.ServerTime)
 	if which == ua.TimestampsToReturnServer || which == ua.TimestampsToReturnNeither {

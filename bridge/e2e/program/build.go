@@ -1,7 +1,8 @@
 // Package program builds the uabridge binary and runs it, for tests that drive it as a user does.
 //
 // The binary is built once for a test process, whose TestMain must call [Main]. Every process ends
-// with its test, and a failed test prints the end of each one's log.
+// with its test, and a failed test prints the end of each one's log. The variable UABRIDGE_BINARY
+// names another binary by its absolute path, such as a release.
 package program
 
 import (
@@ -16,10 +17,9 @@ import (
 	"sync"
 	"testing"
 	"time"
-)
 
-// Patience is how long a test waits for a condition. It is long because machines are overloaded.
-const Patience = 2 * time.Minute
+	"github.com/uabridge/uabridge/internal/wait"
+)
 
 var (
 	buildDir     string
@@ -48,6 +48,9 @@ func Path(t testing.TB) string {
 }
 
 func buildBinary() (string, error) {
+	if path := os.Getenv("UABRIDGE_BINARY"); path != "" {
+		return path, nil
+	}
 	if buildDir == "" {
 		return "", errors.New("this package's TestMain must call program.Main")
 	}
@@ -87,10 +90,10 @@ func Run(t testing.TB, dir string, args ...string) Result {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	limit := time.AfterFunc(Patience, func() { _ = cmd.Process.Kill() })
+	limit := time.AfterFunc(wait.Patience, func() { _ = cmd.Process.Kill() })
 	_ = cmd.Wait() // The status is the result.
 	if !limit.Stop() {
-		t.Fatalf("uabridge %s still ran after %s:\n%s%s", args, Patience, &stdout, &stderr)
+		t.Fatalf("uabridge %s still ran after %s:\n%s%s", args, wait.Patience, &stdout, &stderr)
 	}
 	return Result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
@@ -100,14 +103,4 @@ func command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.Command(Path(t), args...)
 	dieWithParent(cmd)
 	return cmd
-}
-
-// Eventually waits until a condition holds, and fails the test after Patience.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s in vain for this: %s", Patience, what)
-		}
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/internal/wait"
 )
 
 // A Bridge is `uabridge run` on one folder, over any number of starts. One goroutine drives it.
@@ -79,7 +80,7 @@ func (b *Bridge) Start() {
 	b.t.Helper()
 	from := len(b.Log())
 	b.Launch()
-	Eventually(b.t, "the bridge serves its status", func() bool {
+	wait.Until(b.t, "the bridge serves its status", func() bool {
 		b.checkAlive()
 		for line := range strings.Lines(b.Log()[from:]) {
 			var event struct{ Message, Address string }
@@ -107,7 +108,7 @@ func (b *Bridge) Address() string { return b.address }
 func (b *Bridge) Status() (s status.Status) {
 	b.t.Helper()
 	b.checkAlive()
-	response, err := (&http.Client{Timeout: Patience}).Get("http://" + b.address + "/api/status")
+	response, err := (&http.Client{Timeout: wait.Patience}).Get("http://" + b.address + "/api/status")
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -127,7 +128,7 @@ func (b *Bridge) Await(what string, holds func(status.Status) bool) (s status.St
 			b.t.Logf("the last status: %+v", s)
 		}
 	}()
-	Eventually(b.t, what, func() bool { s = b.Status(); return holds(s) })
+	wait.Until(b.t, what, func() bool { s = b.Status(); return holds(s) })
 	reached = true
 	return s
 }
@@ -167,8 +168,8 @@ func (b *Bridge) end(signal syscall.Signal) *os.ProcessState {
 	_ = b.cmd.Process.Signal(signal) // It may be gone already.
 	select {
 	case <-b.exited:
-	case <-time.After(Patience):
-		b.t.Fatalf("the bridge still runs %s after the signal %q", Patience, signal)
+	case <-time.After(wait.Patience):
+		b.t.Fatalf("the bridge still runs %s after the signal %q", wait.Patience, signal)
 	}
 	state := b.cmd.ProcessState
 	b.cmd = nil
