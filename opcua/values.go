@@ -12,22 +12,32 @@ type (
 	Value = reader.Value
 	// Kind says what a Value holds.
 	Kind = reader.Kind
+	// Shape says which leaves a value becomes.
+	Shape = reader.Shape
 	// Status is an OPC UA status code.
 	Status = reader.Status
 	// Write is a value for a node, in the JSON that reading it would give.
 	Write = space.Write
 )
 
-// The kinds of a Value. Only the first three have JSON.
+// The kinds of a Value. Only those up to Text have JSON.
 const (
 	Number      = reader.Number
 	Bool        = reader.Bool
+	Object      = reader.Object
 	Text        = reader.Text
 	NaN         = reader.NaN
 	PosInf      = reader.PosInf
 	NegInf      = reader.NegInf
 	Null        = reader.Null
 	Undecodable = reader.Undecodable
+)
+
+// The flags of a Shape.
+const (
+	ShapeObject   = reader.ShapeObject
+	ShapeElements = reader.ShapeElements
+	ShapeBytes    = reader.ShapeBytes
 )
 
 // ErrNotWritten is the outcome of a write that was held back because another in its call was refused.

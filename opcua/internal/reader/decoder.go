@@ -13,6 +13,9 @@ import (
 // nearest body that has a length. After spoil only the present value is lost, and reading goes on
 // to find its end.
 type Decoder struct {
+	// ShapeOf, if set, says which leaves an item's values are to have. It isn't asked about plain values.
+	ShapeOf func(handle uint32) Shape
+
 	input
 	types  Types
 	result Notification
@@ -28,6 +31,7 @@ type Decoder struct {
 	spent      int // what counts against the limits and isn't in out: never given back
 
 	// These last for one value.
+	shape   Shape
 	limit   int // of size
 	depth   int
 	spoiled error
@@ -183,6 +187,7 @@ func (d *Decoder) item(handle uint32) {
 	first, start, mark := len(d.result.Values), d.pos, d.beginValue()
 	mask := d.uint8()
 	if mask&hasValue != 0 {
+		d.chooseShape(handle)
 		d.variant(&d.paths.root)
 	} else {
 		d.null(&d.paths.root)
@@ -229,7 +234,7 @@ func (d *Decoder) event() {
 
 // beginValue returns where the value's JSON will start.
 func (d *Decoder) beginValue() int {
-	d.limit, d.depth, d.spoiled = min(d.size()+MaxValueSize, MaxMessageSize), 0, nil
+	d.limit, d.depth, d.spoiled, d.shape = min(d.size()+MaxValueSize, MaxMessageSize), 0, nil, 0
 	return len(d.out)
 }
 

@@ -13,7 +13,8 @@ func checkSound(t *testing.T, n *Notification) {
 	t.Helper()
 	valid := func(text []byte) bool { return json.Valid(text) && utf8.Valid(text) }
 	for _, v := range n.Values {
-		if (v.Kind <= Text) != valid(v.JSON) || v.Kind == Text && v.JSON[0] != '"' || v.Kind == Undecodable && n.Cause == nil {
+		if (v.Kind <= Text) != valid(v.JSON) || v.Kind == Text && v.JSON[0] != '"' || v.Kind == Object && v.JSON[0] != '{' ||
+			v.Kind == Undecodable && n.Cause == nil {
 			t.Fatalf("a value of kind %s has the JSON %.200q", v.Kind, v.JSON)
 		}
 		var inner string
@@ -41,6 +42,7 @@ func FuzzNotification(f *testing.F) {
 		if err != nil {
 			return
 		}
+		d.ShapeOf = func(handle uint32) Shape { return Shape(handle + publish.Subscription) }
 		n, err := d.Decode(t.Context(), publish.Message)
 		if err != nil {
 			t.Fatal(err)
@@ -74,7 +76,9 @@ func FuzzStructure(f *testing.F) {
 	f.Fuzz(func(t *testing.T, definition, body []byte) {
 		value := object(0, body)
 		m := message(changes(wire(ExtensionObject, value), wire(ExtensionObject|isArray, 1, value), seven))
-		n, err := NewDecoder(typesFrom(definition)).Decode(t.Context(), m)
+		d := NewDecoder(typesFrom(definition))
+		d.ShapeOf = func(uint32) Shape { return Shape(len(definition) % 8) }
+		n, err := d.Decode(t.Context(), m)
 		if err != nil || n.Unreadable != nil || string(n.Values[len(n.Values)-1].JSON) != "7" {
 			t.Fatalf("the structure cost its neighbour: %v, %v", err, n.Unreadable)
 		}

@@ -3,7 +3,6 @@ package reader
 import (
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // What follows an ExtensionObject's type id.
@@ -89,6 +88,10 @@ func (d *Decoder) opaqueBody(body []byte, at *path) {
 }
 
 func (d *Decoder) structure(s *Structure, at *path) {
+	if at != nil && d.shape&ShapeObject != 0 {
+		d.objectLeaf(s, at)
+		return
+	}
 	d.spent += structureCost
 	members, present := s.Members, uint32(0)
 	switch s.Layout {
@@ -140,6 +143,10 @@ func (d *Decoder) member(m *Member, absent bool, at *path) {
 		d.null(at)
 	case m.Rank == 0:
 		d.single(m, at)
+	case m.Rank == 1 && d.splits(at):
+		d.elements(m, []int{d.count()}, at)
+	case d.splits(at):
+		d.elements(m, d.dimensions(nil), at)
 	case m.Rank == 1:
 		start, mark := d.beginLeaf(at)
 		d.array(m, d.count())
@@ -152,40 +159,4 @@ func (d *Decoder) member(m *Member, absent bool, at *path) {
 		d.reshape(mark, product(sizes), sizes)
 		d.textLeaf(at, m.Type, true, start, mark)
 	}
-}
-
-// path is a place in a structure. Values share its names, so these never change.
-type path struct {
-	names    []string
-	length   int // of all the names, which a caller joins for each leaf
-	children map[string]*path
-}
-
-// paths remembers the paths that were seen, so that a leaf needs no allocation the second time.
-type paths struct {
-	root path
-	size int
-}
-
-// trim forgets the paths once a type that contains itself has made too many.
-func (p *paths) trim() {
-	if p.size > MaxValueSize {
-		*p = paths{}
-	}
-}
-
-func (d *Decoder) child(parent *path, name string) *path {
-	child, ok := parent.children[name]
-	if ok {
-		return child
-	}
-	if parent.children == nil {
-		parent.children = map[string]*path{}
-	}
-	child = &path{names: slices.Clip(slices.Concat(parent.names, []string{name})), length: min(parent.length+len(name), MaxValueSize)}
-	parent.children[name] = child
-	cost := valueCost + 16*len(child.names)
-	d.paths.size += cost
-	d.spent += cost
-	return child
 }

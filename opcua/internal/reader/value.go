@@ -10,10 +10,11 @@ import (
 // Kind says what a Value holds.
 type Kind uint8
 
-// Only the first three kinds have JSON.
+// Only the kinds up to Text have JSON.
 const (
 	Number Kind = iota
 	Bool
+	Object // a whole structure, which only ShapeObject gives
 	Text
 	NaN
 	PosInf
@@ -22,7 +23,7 @@ const (
 	Undecodable
 )
 
-var kindNames = [...]string{"Number", "Bool", "Text", "NaN", "+Inf", "-Inf", "Null", "Undecodable"}
+var kindNames = [...]string{"Number", "Bool", "Object", "Text", "NaN", "+Inf", "-Inf", "Null", "Undecodable"}
 
 // String returns the kind's name, which for NaN, +Inf, -Inf and Null is also a quality's.
 func (k Kind) String() string { return kindNames[k] }
@@ -31,7 +32,7 @@ func (k Kind) String() string { return kindNames[k] }
 type Value struct {
 	Handle uint32 // the monitored item's, or the node's place in a Read
 	Status Status
-	// Field is the leaf's path in its structure, else nil. It is shared and never changes.
+	// Field is the leaf's path in its structure or array, else nil. It is shared and never changes.
 	Field []string
 	// SourceMS and ServerMS are Unix milliseconds, or 0 where the server gave no date.
 	SourceMS, ServerMS int64
@@ -41,7 +42,7 @@ type Value struct {
 	// Opaque says that JSON is, or holds, the base64 body of a structure with no definition.
 	Opaque bool
 	Type   string  // the built-in type's name; "" for Null and Undecodable
-	JSON   []byte  // a number, a Boolean or a string
+	JSON   []byte  // a number, a Boolean, an object or a string
 	Number float64 // for the kind Number
 	// Raw is what the server sent, where JSON doesn't tell: a string that isn't UTF-8, the encoding
 	// of an array with such a string, or the encoding of an Undecodable value.

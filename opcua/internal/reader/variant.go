@@ -31,19 +31,24 @@ func (d *Decoder) variant(at *path) {
 		return
 	case element.Type > DiagnosticInfo:
 		element.Type = ByteString
+	case mask == uint8(ByteString) && d.shape&ShapeBytes != 0:
+		element.Type, mask = Byte, isArray // the two are encoded alike
 	}
-	if mask&isArray == 0 {
+	switch {
+	case mask&isArray == 0:
 		d.single(&element, at)
-		return
+	case d.splits(at):
+		d.variantElements(&element, mask&hasDimensions != 0, at)
+	default:
+		start, mark := d.beginLeaf(at)
+		length := d.count()
+		d.array(&element, length)
+		if mask&hasDimensions != 0 {
+			var room [4]int
+			d.reshape(mark, length, d.dimensions(room[:0]))
+		}
+		d.textLeaf(at, element.Type, true, start, mark)
 	}
-	start, mark := d.beginLeaf(at)
-	length := d.count()
-	d.array(&element, length)
-	if mask&hasDimensions != 0 {
-		var room [4]int
-		d.reshape(mark, length, d.dimensions(room[:0]))
-	}
-	d.textLeaf(at, element.Type, true, start, mark)
 }
 
 // single reads one value that is no array.

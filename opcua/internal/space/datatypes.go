@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/gopcua/opcua/id"
@@ -31,6 +32,7 @@ type dataType struct {
 	builtin    reader.Builtin // how it is encoded; 0 if the server doesn't say
 	abstract   bool
 	parent     nodeid.ID
+	enum       map[int64]string // from an enumeration's definition
 	definition *ua.StructureDefinition
 	structure  *reader.Structure // made from the definition when first needed
 }
@@ -108,7 +110,7 @@ func (c *catalog) fetch(ctx context.Context, ids []nodeid.ID, into map[nodeid.ID
 			case *ua.StructureDefinition:
 				t.builtin, t.definition, t.parent = reader.ExtensionObject, definition, nodeid.FromUA(definition.BaseDataType)
 			case *ua.EnumDefinition:
-				t.builtin = reader.Int32
+				t.builtin, t.enum = reader.Int32, enumOf(definition)
 			}
 		}
 		if err := c.keep(&t); err != nil {
@@ -129,9 +131,23 @@ func (c *catalog) fetch(ctx context.Context, ids []nodeid.ID, into map[nodeid.ID
 	return err
 }
 
+func enumOf(definition *ua.EnumDefinition) map[int64]string {
+	if len(definition.Fields) == 0 {
+		return nil
+	}
+	enum := make(map[int64]string, len(definition.Fields))
+	for _, f := range definition.Fields {
+		enum[f.Value] = cmp.Or(localText(f.DisplayName), f.Name)
+	}
+	return enum
+}
+
 // keep counts a type against the budget, and drops what the budget doesn't count.
 func (c *catalog) keep(t *dataType) error {
 	size := len(t.name) + nodeid.Size(t.parent)
+	for _, text := range t.enum {
+		size += 32 + len(text)
+	}
 	if t.definition != nil {
 		size += nodeid.Size(nodeid.FromUA(t.definition.DefaultEncodingID))
 		t.definition.BaseDataType = nil

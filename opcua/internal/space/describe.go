@@ -22,13 +22,30 @@ type Node struct {
 	// Path, from Walk, has the browse names that lead here from the root, the node's own last.
 	// Siblings that share a name get a suffix, made from their ids.
 	Path     []string
-	Variable bool
-	Array    bool   // the variable is declared as an array or a matrix
 	DataType string // the name of a variable's type, or of its elements' type
+	Builtin  string // the name of the built-in type that carries DataType; "" if it is abstract or unknown
 	Unit     string // a variable's engineering unit, where it has one
 	// Status is Bad if the node is missing or, from Walk, is a folder that can't be browsed.
 	Status reader.Status
+
+	Variable  bool
+	Array     bool         // the variable is declared as an array or a matrix
+	Structure bool         // it is declared as a structure, or an array of them
+	Shape     reader.Shape // what its declared type asks of the decoder
+
+	// The rest is set by Walk.
+
+	// Secondary marks a property, a part of a variable that has no usable value, and all below those.
+	// They take no name or path from any other node, and come last where a server's room is short.
+	Secondary bool
+	// Metadata marks a property that only describes its parent, such as EURange.
+	Metadata bool
+	// Replaced marks a variable that has no usable value, and whose children stand in for it.
+	Replaced bool
 }
+
+// compound reports whether a variable's children are only the parts of its value.
+func (n *Node) compound() bool { return n.Array || n.Structure }
 
 // Describe returns a Node for each id. One that the server doesn't have gets a Bad status.
 func (s *Space) Describe(ctx context.Context, ids []nodeid.ID) ([]Node, error) {
@@ -55,9 +72,12 @@ func (s *Space) Describe(ctx context.Context, ids []nodeid.ID) ([]Node, error) {
 type entry struct {
 	*Node
 	local    nodeid.ID
-	compound bool      // an array or a structure, whose children are only its parts
 	unitNode nodeid.ID // its EngineeringUnits property
 	children []*entry
+	name     string // the last of its Path
+	property bool
+	part     bool    // it lies below a variable that has no usable value
+	sample   *sample // of its value, if that was read
 }
 
 func localIDs(entries []*entry) []nodeid.ID {
@@ -103,10 +123,10 @@ func (s *Space) describe(ctx context.Context, entries []*entry) error {
 }
 
 func (s *Space) findTypes(ctx context.Context, room *budget, variables []*entry) error {
-	types := make([]nodeid.ID, len(variables))
+	types, ranks := make([]nodeid.ID, len(variables)), make([]int32, len(variables))
 	which := []ua.AttributeID{ua.AttributeIDDataType, ua.AttributeIDValueRank}
 	err := s.attributes(ctx, localIDs(variables), which, func(i int, of []attribute) error {
-		types[i], variables[i].Array = of[0].node(), of[1].rank() >= rankOneOrMore
+		types[i], ranks[i] = of[0].node(), of[1].rank()
 		return room.spend(nodeid.Size(types[i]))
 	})
 	if err != nil {
@@ -117,8 +137,14 @@ func (s *Space) findTypes(ctx context.Context, room *budget, variables []*entry)
 		if room.bytes -= len(t.name); room.bytes < 0 { // every tag gets a copy
 			return errTooMany
 		}
-		variables[i].DataType = t.name
-		variables[i].compound = variables[i].Array || t.builtin == reader.ExtensionObject
+		e := variables[i]
+		e.DataType, e.Array, e.Structure = t.name, ranks[i] >= rankOneOrMore, t.builtin == reader.ExtensionObject
+		if t.builtin != reader.Variant {
+			e.Builtin = t.builtin.String()
+		}
+		if t.builtin == reader.Byte && ranks[i] != rankScalar {
+			e.Shape = reader.ShapeBytes
+		}
 	}
 	return err
 }

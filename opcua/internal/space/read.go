@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gopcua/opcua/ua"
 
@@ -15,37 +16,49 @@ import (
 // Read returns each node's present value: one leaf, or more for a structure. A node that can't be
 // read has a Bad status. Each Handle is the node's place in nodes.
 func (s *Space) Read(ctx context.Context, nodes []nodeid.ID) ([][]reader.Value, error) {
-	st := s.state.Load()
-	results := make([][]reader.Value, len(nodes))
-	var places []int
-	var asks []*ua.ReadValueID
-	for i, node := range nodes {
-		if local, ok := st.local(node); ok {
-			places, asks = append(places, i), append(asks, ask(local, ua.AttributeIDValue))
-		} else {
-			results[i] = []reader.Value{{Handle: uint32(i), Status: unknownNode, Kind: reader.Null}}
-		}
-	}
-	decoder, room := s.Decoder(), newBudget()
-	err := s.reads.run(len(asks), func(from, to int) (int, error) {
-		values, err := s.readValues(ctx, decoder, asks[from:to])
-		if err != nil {
-			return 0, err
-		}
-		for _, v := range values {
+	results, room := make([][]reader.Value, len(nodes)), newBudget()
+	err := s.eachValue(ctx, nodes, func(i int, leaves []reader.Value) error {
+		results[i] = slices.Clone(leaves)
+		for at := range leaves {
+			v := &results[i][at]
 			if err := room.spend(len(v.JSON) + len(v.Raw)); err != nil {
-				return 0, err
+				return err
 			}
-			place := places[from+int(v.Handle)]
-			v.Handle, v.JSON, v.Raw = uint32(place), bytes.Clone(v.JSON), bytes.Clone(v.Raw)
-			results[place] = append(results[place], v)
+			v.Handle, v.JSON, v.Raw = uint32(i), bytes.Clone(v.JSON), bytes.Clone(v.Raw)
 		}
-		return int(values[len(values)-1].Handle) + 1, nil
+		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read values: %w", err)
 	}
 	return results, nil
+}
+
+// eachValue visits the leaves of each node's value, which are valid only during the visit.
+func (s *Space) eachValue(ctx context.Context, nodes []nodeid.ID, visit func(node int, leaves []reader.Value) error) error {
+	st := s.state.Load()
+	var places []int
+	var asks []*ua.ReadValueID
+	for i, node := range nodes {
+		if local, ok := st.local(node); ok {
+			places, asks = append(places, i), append(asks, ask(local, ua.AttributeIDValue))
+		} else if err := visit(i, []reader.Value{{Status: unknownNode, Kind: reader.Null}}); err != nil {
+			return err
+		}
+	}
+	decoder := s.Decoder()
+	return s.reads.run(len(asks), func(from, to int) (int, error) {
+		values, err := s.readValues(ctx, decoder, asks[from:to])
+		done := 0
+		for ; err == nil && len(values) > 0; done++ {
+			n := 1
+			for n < len(values) && values[n].Handle == values[0].Handle {
+				n++
+			}
+			err, values = visit(places[from+done], values[:n]), values[n:]
+		}
+		return done, err
+	})
 }
 
 // readValues returns the leaves of the first of asks, and of as many more as could be decoded.

@@ -179,6 +179,17 @@ func (st *state) local(node nodeid.ID) (nodeid.ID, bool) {
 	return nodeid.WithIndex(node, index), ok
 }
 
+// locals is local for many nodes. One whose namespace the server doesn't have becomes the null node.
+func (st *state) locals(nodes []nodeid.ID) []nodeid.ID {
+	ids := make([]nodeid.ID, len(nodes))
+	for i, node := range nodes {
+		if local, ok := st.local(node); ok {
+			ids[i] = local
+		}
+	}
+	return ids
+}
+
 // namespace returns the URI of a local id's namespace, or "" if the server lists none.
 func (st *state) namespace(local nodeid.ID) string {
 	if index := int(nodeid.Index(local)); index < len(st.server.Namespaces) {

@@ -56,11 +56,11 @@ func TestDescribeGivesNameTypeAndUnitOrABadStatus(t *testing.T) {
 		sim.Node{ID: "M", Value: []int32{0}, DataType: "Mode"})
 	elsewhere := nodeid.WithURI(objects, "urn:none")
 	want := []Node{
-		{ID: nodeid.Text(2, "T"), Namespace: sim.Namespace, BrowseName: "Temp", Variable: true, DataType: "Double", Unit: "°C"},
+		{ID: nodeid.Text(2, "T"), Namespace: sim.Namespace, BrowseName: "Temp", Variable: true, DataType: "Double", Builtin: "Double", Unit: "°C"},
 		{ID: named("Gone"), Namespace: sim.Namespace, Status: unknownNode},
 		{ID: elsewhere, Status: unknownNode},
 		{ID: named("F"), Namespace: sim.Namespace, BrowseName: "F"},
-		{ID: named("M"), Namespace: sim.Namespace, BrowseName: "M", Variable: true, Array: true, DataType: "Mode"},
+		{ID: named("M"), Namespace: sim.Namespace, BrowseName: "M", Variable: true, Array: true, DataType: "Mode", Builtin: "Int32"},
 	}
 	ids := make([]nodeid.ID, len(want))
 	for i, node := range want {

@@ -40,6 +40,11 @@ var (
 			{Name: "DisplayName", Type: reader.LocalizedText},
 			{Name: "Description", Type: reader.LocalizedText},
 		}}},
+		{id.EnumValueType, id.EnumValueType_Encoding_DefaultBinary, &reader.Structure{Name: "EnumValueType", Members: []reader.Member{
+			{Name: "Value", Type: reader.Int64},
+			{Name: "DisplayName", Type: reader.LocalizedText},
+			{Name: "Description", Type: reader.LocalizedText},
+		}}},
 		{id.TimeZoneDataType, id.TimeZoneDataType_Encoding_DefaultBinary, &reader.Structure{Name: "TimeZoneDataType", Members: []reader.Member{
 			{Name: "Offset", Type: reader.Int16},
 			{Name: "DaylightSavingInOffset", Type: reader.Boolean},

@@ -1,14 +1,11 @@
 package space
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"hash/crc32"
 	"slices"
 
 	"github.com/gopcua/opcua/id"
-	"github.com/gopcua/opcua/ua"
 
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 )
@@ -23,15 +20,16 @@ const (
 // WalkOptions says how far a walk goes.
 type WalkOptions struct {
 	Depth      int         // the number of levels; 0 for all
-	Properties bool        // include properties, such as EURange
+	Properties bool        // include the properties that are metadata, such as EURange
 	Progress   func(n int) // if set, is told how many nodes were found so far
 }
 
 // Walk returns the objects and variables below root, parents first and siblings by name. A node
 // with several parents appears once, by its shortest path and then the first by name.
 //
-// The parts of a structure or an array are left out, since its value holds them, unless it is the
-// root. So is the Server object. If root can't be browsed, the error is a *NodeError.
+// The parts of a structure or an array are left out where its value holds them, unless it is the
+// root. So are the Server object, and the types and views beside Objects. If root can't be browsed,
+// the error is a *NodeError.
 func (s *Space) Walk(ctx context.Context, root nodeid.ID, o WalkOptions) ([]Node, error) {
 	st, err := s.knowing(ctx, root)
 	if err != nil {
@@ -56,13 +54,17 @@ func (s *Space) walk(ctx context.Context, st *state, root nodeid.ID, o WalkOptio
 	w := walker{Space: s, WalkOptions: o, room: newBudget(), names: st, seen: map[nodeid.ID]bool{local: true}}
 	top := &entry{Node: &Node{}, local: local}
 	for level := []*entry{top}; len(level) > 0; {
-		if level, err = w.expand(ctx, level); err != nil {
+		if level, err = w.expand(ctx, level); err == nil && len(level) == 0 {
+			level, err = w.adoptSecondary()
+		}
+		if err != nil {
 			return nil, fmt.Errorf("browse %s: %w", root, err)
 		}
 	}
 	if top.Status.Bad() {
 		return nil, &NodeError{Node: root, Status: top.Status}
 	}
+	top.chooseParts()
 	return flatten(make([]Node, 0, len(w.seen)), top), nil
 }
 
@@ -72,6 +74,13 @@ type walker struct {
 	room  *budget
 	names *state
 	seen  map[nodeid.ID]bool
+	// secondary nodes wait until all others have their paths.
+	secondary []family
+}
+
+type family struct {
+	parent   *entry
+	children []*entry
 }
 
 // expand finishes the entries of one level, and returns the next.
@@ -79,6 +88,9 @@ func (w *walker) expand(ctx context.Context, level []*entry) ([]*entry, error) {
 	var next []*entry
 	for batch := range slices.Chunk(level, maxBatch) {
 		if err := w.findTypes(ctx, w.room, variablesOf(batch)); err != nil {
+			return nil, err
+		}
+		if err := w.takeSamples(ctx, slices.DeleteFunc(variablesOf(batch), w.needsNoSample)); err != nil {
 			return nil, err
 		}
 		if err := w.findChildren(ctx, batch); err != nil {
@@ -97,15 +109,18 @@ func (w *walker) expand(ctx context.Context, level []*entry) ([]*entry, error) {
 	return next, nil
 }
 
+func (w *walker) atBottom(e *entry) bool { return w.Depth > 0 && len(e.Path) == w.Depth }
+
+func (w *walker) needsNoSample(e *entry) bool {
+	return !e.part && (!e.compound() || e.Metadata || w.atBottom(e))
+}
+
 func (w *walker) findChildren(ctx context.Context, batch []*entry) error {
-	last := w.Depth > 0 && len(batch[0].Path) == w.Depth
-	if last {
-		batch = variablesOf(batch) // for their units
-	}
+	batch = slices.DeleteFunc(slices.Clone(batch), func(e *entry) bool { return w.atBottom(e) && !e.Variable })
 	queries := make([]*query, len(batch))
 	for i, e := range batch {
-		queries[i] = &query{node: e.local, reference: id.HierarchicalReferences, classes: ua.NodeClassObject | ua.NodeClassVariable}
-		if last || e.compound {
+		queries[i] = childQuery(e.local)
+		if w.atBottom(e) || e.compound() && !e.needsParts() {
 			queries[i].reference = id.HasProperty
 		}
 	}
@@ -118,25 +133,60 @@ func (w *walker) findChildren(ctx context.Context, batch []*entry) error {
 		} else {
 			e.Status = queries[i].status
 		}
-		if last {
+		if w.atBottom(e) {
 			continue
 		}
-		if err := w.adopt(e, queries[i].targets); err != nil {
+		if err := w.takeChildren(e, w.names.children(queries[i].targets)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// adopt makes children of the targets that no earlier node has.
-func (w *walker) adopt(parent *entry, targets []target) error {
-	children := w.siblings(targets)
+// takeChildren adopts the wanted children, or keeps them for adoptSecondary.
+func (w *walker) takeChildren(parent *entry, children []*entry) error {
+	var now, later []*entry
+	for _, child := range children {
+		child.Metadata = parent.Metadata || child.property && describes(parent.Node, child.BrowseName)
+		child.part = parent.part || parent.needsParts() && !child.Metadata
+		child.Secondary = parent.Secondary || child.property || child.part
+		switch standard := nodeid.Standard(child.local); {
+		case standard == id.Server, child.Metadata && !w.Properties, parent.sample.hasField(child.BrowseName):
+		case nodeid.Standard(parent.local) == id.RootFolder && standard != id.ObjectsFolder:
+		case child.Secondary && !parent.Secondary:
+			later = append(later, child)
+		default:
+			now = append(now, child)
+		}
+	}
+	if later != nil {
+		w.secondary = append(w.secondary, family{parent, later})
+	}
+	return w.adopt(parent, now)
+}
+
+// adoptSecondary returns the level with which the walk goes on.
+func (w *walker) adoptSecondary() ([]*entry, error) {
+	var level []*entry
+	for _, f := range w.secondary {
+		before := len(f.parent.children)
+		if err := w.adopt(f.parent, f.children); err != nil {
+			return nil, err
+		}
+		level = append(level, f.parent.children[before:]...)
+		slices.SortFunc(f.parent.children, byName)
+	}
+	w.secondary = nil
+	return level, nil
+}
+
+// adopt gives parent those of the children that no earlier node has.
+func (w *walker) adopt(parent *entry, children []*entry) error {
 	inherited := 0 // the server sends a name once, and every tag below it gets a copy
 	for _, name := range parent.Path {
 		inherited += 16 + len(name)
 	}
-	for i, name := range uniqueNames(children) {
-		child := children[i]
+	for _, child := range children {
 		if w.seen[child.local] {
 			continue
 		}
@@ -150,53 +200,10 @@ func (w *walker) adopt(parent *entry, targets []target) error {
 			return err
 		}
 		w.seen[child.local] = true
-		child.Path = slices.Concat(parent.Path, []string{name})
+		child.Path = slices.Concat(parent.Path, []string{child.name})
 		parent.children = append(parent.children, child)
 	}
 	return nil
-}
-
-// siblings returns the wanted targets, each once, in an order that doesn't depend on the server's.
-func (w *walker) siblings(targets []target) []*entry {
-	var entries []*entry
-	for _, t := range targets {
-		property := t.reference == id.HasProperty || t.typeOf == id.PropertyType
-		variable := t.class == ua.NodeClassVariable
-		if property && !w.Properties || nodeid.Standard(t.node) == id.Server || !variable && t.class != ua.NodeClassObject {
-			continue
-		}
-		node := Node{ID: w.names.lasting(t.node), Namespace: w.names.namespace(t.node), BrowseName: t.name, Variable: variable}
-		entries = append(entries, &entry{Node: &node, local: t.node})
-	}
-	slices.SortFunc(entries, func(a, b *entry) int {
-		if a.BrowseName != b.BrowseName {
-			return cmp.Compare(a.BrowseName, b.BrowseName)
-		}
-		return cmp.Compare(a.ID.String(), b.ID.String())
-	})
-	return slices.CompactFunc(entries, func(a, b *entry) bool { return a.local == b.local })
-}
-
-// uniqueNames gives every sibling that shares its name a suffix, so that none inherits the plain
-// name, and with it another's history, from the order they happen to be in.
-func uniqueNames(siblings []*entry) []string {
-	uses := make(map[string]int, len(siblings))
-	for _, e := range siblings {
-		uses[e.BrowseName]++
-	}
-	names := make([]string, len(siblings))
-	for i, e := range siblings {
-		names[i] = e.BrowseName
-		if uses[e.BrowseName] == 1 && e.BrowseName != "" {
-			continue
-		}
-		names[i] = fmt.Sprintf("%s-%08x", e.BrowseName, crc32.ChecksumIEEE([]byte(e.ID.String())))
-		for uses[names[i]] > 0 {
-			names[i] = fmt.Sprintf("%s-%d", names[i], i)
-		}
-		uses[names[i]] = 1
-	}
-	return names
 }
 
 func flatten(nodes []Node, parent *entry) []Node {

@@ -136,7 +136,7 @@ func TestTooManyNodesAreRefused(t *testing.T) {
 		w.seen[nodeid.Numeric(1, i)] = true
 	}
 	parent := &entry{Node: &Node{}}
-	err := w.adopt(parent, []target{{node: named("a"), class: ua.NodeClassObject}, {node: named("b"), class: ua.NodeClassObject}})
+	err := w.adopt(parent, w.names.children([]target{{node: named("a"), class: ua.NodeClassObject}, {node: named("b"), class: ua.NodeClassObject}}))
 	if err == nil || len(parent.children) != 1 {
 		t.Errorf("took %d: %v", len(parent.children), err)
 	}

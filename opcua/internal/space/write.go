@@ -79,12 +79,7 @@ func (s *Space) prepare(ctx context.Context, writes []Write, outcomes []error) (
 	if err != nil {
 		return nil, err
 	}
-	for i := range nodes {
-		var ok bool
-		if nodes[i], ok = st.local(nodes[i]); !ok {
-			nodes[i] = nodeid.ID{}
-		}
-	}
+	nodes = st.locals(nodes)
 	shapes, err := s.shapes(ctx, st, nodes)
 	if err != nil {
 		return nil, err
