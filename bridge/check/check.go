@@ -88,18 +88,39 @@ func configuration(cfg *config.Config) (*Part, *opcua.Certificates) {
 		part.add(Problem, "%v", err)
 		return part, nil
 	}
-	var tags, folders int
+	part.add(OK, "valid, with %s", inventory(cfg))
 	for _, source := range cfg.Sources {
+		for _, note := range source.Notes {
+			part.addAt(Warning, note.At, "%s", note.Text)
+		}
+	}
+	return part, certificates
+}
+
+// inventory counts what a configuration names. Only a server can tell whether a path is a folder.
+func inventory(cfg *config.Config) string {
+	var machines, tags, folders, paths int
+	for _, source := range cfg.Sources {
+		machines += len(source.Machines)
 		for _, tag := range source.Tags {
-			if tag.Folder {
+			switch {
+			case tag.Folder:
 				folders++
-			} else {
+			case tag.Path != "":
+				paths++
+			default:
 				tags++
 			}
 		}
 	}
-	part.add(OK, "valid, with %s, %s and %s", count(len(cfg.Sources), "source"), count(tags, "single tag"), count(folders, "folder"))
-	return part, certificates
+	text := count(len(cfg.Sources), "source") + ", "
+	if machines > 0 {
+		text += count(machines, "machine") + ", "
+	}
+	if paths > 0 {
+		text += count(paths, "path") + ", "
+	}
+	return text + count(tags, "single tag") + " and " + count(folders, "folder")
 }
 
 // conclude adds the sentences that a reader takes away.

@@ -114,19 +114,22 @@ func (s *source) resolve(ctx context.Context, client *opcua.Client, near *neighb
 		return err
 	}
 	for _, problem := range result.Problems {
-		if unknown(problem.Status) {
+		if unknown(problem.Status) && !problem.Node.IsZero() {
 			problem.Text = near.missing(ctx, problem.Node, s.Name)
 		}
-		s.addAt(Problem, problem.At, "%s", problem.Text)
+		s.addAt(Problem, problem.At, "%s%s", problem.Machine, problem.Text)
 	}
 	s.lines = map[string]config.Position{}
 	for _, entry := range result.Entries {
 		for _, found := range entry.Found {
-			s.lines[entry.Contract+"."+found.Name] = entry.At
+			s.lines[entry.Key(found.Text)] = entry.At
 		}
 	}
 	var memory tags.Memory
 	memory.Update(&result, time.Now())
+	if machines := len(s.cfg.Machines); machines > len(memory.Missing) {
+		s.add(OK, "%d of %s found", machines-len(memory.Missing), count(machines, "machine"))
+	}
 	s.items = slices.DeleteFunc(memory.Items, func(item opcua.Item) bool { return item.Skip.Bad() })
 	return nil
 }
@@ -156,7 +159,7 @@ func (s *source) judgeItems(watched opcua.Watched) bool {
 func (s *source) judgeTags(watched opcua.Watched, refused map[string]opcua.Status) {
 	good := 0
 	for _, item := range s.items {
-		at, name := s.lines[item.Key], tags.Name(item.Key)
+		at, name := s.lines[item.Key], tags.Title(item.Key)
 		refusal, isRefused := refused[item.Key]
 		quality, heard := watched.Status[item.Key]
 		switch {

@@ -3,46 +3,139 @@ package tags
 import (
 	"slices"
 	"strings"
+
+	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/naming"
+	"github.com/uabridge/uabridge/opcua"
 )
 
-// separate leaves each name to one tag, whatever its contract: _quality and gaps know only the name.
-// Single tags come before folders, so that one can give a folder's variable settings of its own.
+// scope is where names must differ, whatever their contracts: _quality and gaps know only the name.
+type scope struct {
+	machine *config.Machine
+	events  bool
+}
+
+// owner is who has a name.
+type owner struct {
+	*Entry
+	node opcua.NodeID
+}
+
+// separate leaves each name to one tag.
 func (r *Result) separate() {
-	type name struct {
-		event bool
-		text  string
+	var order []scope
+	scopes := map[scope][]*Entry{}
+	for i := range r.Entries {
+		e := &r.Entries[i]
+		s := scope{e.Machine, e.Event != nil}
+		if scopes[s] == nil {
+			order = append(order, s)
+		}
+		scopes[s] = append(scopes[s], e)
 	}
-	type owner struct {
-		*Entry
-		node Found
+	for _, s := range order {
+		if r.style == naming.Readable {
+			separateReadable(scopes[s])
+		}
+		r.dropRepeats(scopes[s])
 	}
-	owners := map[name]owner{}
-	for _, folders := range []bool{false, true} {
-		for i := range r.Entries {
-			e := &r.Entries[i]
-			if e.Folder != folders {
-				continue
-			}
+}
+
+func separateReadable(entries []*Entry) {
+	var names []*naming.Name
+	var owners []owner
+	for _, e := range entries {
+		for i := range e.Found {
+			names, owners = append(names, &e.Found[i].Name), append(owners, owner{e, e.Found[i].Node})
+		}
+	}
+	naming.Separate(names, func(i, j int) bool { return owners[i].address() == owners[j].address() })
+}
+
+// rank says who gets a name first. Single tags do, so that one can give a folder's variable settings
+// of its own.
+func rank(e *Entry, f *Found) int {
+	switch {
+	case !e.IsFolder():
+		return 0
+	case !f.secondary:
+		return 1
+	}
+	return 2
+}
+
+func (r *Result) dropRepeats(entries []*Entry) {
+	owners, parted := map[string]owner{}, map[string]owner{}
+	for turn := range 3 {
+		for _, e := range entries {
 			e.Found = slices.DeleteFunc(e.Found, func(f Found) bool {
-				key := name{e.Event != nil, f.Name}
-				first, taken := owners[key]
+				if rank(e, &f) != turn {
+					return false
+				}
+				own := owner{e, f.Node}
+				first, taken := owners[f.Text]
 				if !taken {
-					owners[key] = owner{e, f}
-				} else if !folders || first.address(first.node) != e.address(f) {
-					r.complain(e, 0, "%s would share the name %s with %s (%s): give one of them a `name` of its own",
-						f.Node, f.Name, first.node.Node, first.At)
+					owners[f.Text] = own
+				} else if turn == 0 || first.address() != own.address() {
+					r.complainOfName(own, f.Text, first)
+				}
+				if !taken && f.Rules != nil && (f.Rules.Bits != nil || f.Rules.Elements) {
+					parted[f.Text] = own
 				}
 				return taken
 			})
 		}
 	}
+	if len(parted) > 0 {
+		r.dropParts(entries, parted)
+	}
+}
+
+// dropParts keeps tags off the names of another tag's bits or elements.
+func (r *Result) dropParts(entries []*Entry, parted map[string]owner) {
+	for _, e := range entries {
+		e.Found = slices.DeleteFunc(e.Found, func(f Found) bool {
+			for whole, rest := range prefixes(f.Text) {
+				if first, ok := parted[whole]; ok && hasPart(first.Tag, rest) {
+					r.complainOfName(owner{e, f.Node}, f.Text, first)
+					return true
+				}
+			}
+			return false
+		})
+	}
+}
+
+// prefixes yields a name cut at each of its dots.
+func prefixes(name string) func(yield func(before, after string) bool) {
+	return func(yield func(before, after string) bool) {
+		for i := range len(name) {
+			if name[i] == '.' && !yield(name[:i], name[i+1:]) {
+				return
+			}
+		}
+	}
+}
+
+func hasPart(tag *config.Tag, name string) bool {
+	first, _, _ := strings.Cut(name, ".")
+	for _, bit := range tag.Rules.Bits {
+		if bit.Name == name {
+			return true
+		}
+	}
+	return tag.Rules.Elements && strings.Trim(first, "0123456789") == ""
+}
+
+func (r *Result) complainOfName(own owner, name string, first owner) {
+	r.complain(own.Entry, 0, "%s would share the name %s with %s (%s): give one of them a `name` of its own", own.node, name, first.node, first.At)
 }
 
 // address spells a node in one way, whether its id names the namespace by index or by URI.
-func (e *Entry) address(f Found) [2]string {
-	namespace, id := f.Node.NamespaceURI(), f.Node.String()
+func (o owner) address() [2]string {
+	namespace, id := o.node.NamespaceURI(), o.node.String()
 	if strings.HasPrefix(id, "ns=") {
-		namespace = e.Root.Namespace
+		namespace = o.Root.Namespace
 	}
 	return [2]string{namespace, identifier(id)}
 }
