@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
@@ -219,4 +221,33 @@ func TestEveryStackThatDistrustsUsTakesOurCertificateOnceTrusted(t *testing.T) {
 		server.Trust(own.DER)
 		mustConnectOnce(t, options)
 	})
+}
+
+func TestCertificateThatGoRefusesWorksOnceAcceptedOrPinned(t *testing.T) {
+	t.Parallel()
+	server := stack{interop.StartServer(t, interop.Open62541, interop.ServerOptions{
+		Secure: true, Username: "operator", Password: "sésame", Paused: true,
+	}), interop.Open62541}
+	server.Kill()
+	template := orPanic(x509.ParseCertificate(server.Certificate.DER))
+	block, _ := pem.Decode(orPanic(os.ReadFile(server.Certificate.KeyFile)))
+	template.RawSubject, template.Subject = nil, pkix.Name{ExtraNames: []pkix.AttributeTypeAndValue{
+		{Type: []int{2, 5, 4, 3}, Value: asn1.RawValue{Tag: asn1.TagPrintableString, Bytes: []byte("PLC_1")}},
+	}}
+	der := orPanic(x509.CreateCertificate(rand.Reader, template, template, template.PublicKey, orPanic(x509.ParsePKCS8PrivateKey(block.Bytes))))
+	if err := os.WriteFile(server.Certificate.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	server.Start()
+
+	pinned := asOperator(untrusting(t, server.Endpoint))
+	wantAdvice(t, connectOnce(t, pinned), "not trusted yet")
+	shown := orPanic(ServerCertificate(t.Context(), pinned))
+	if _, err := x509.ParseCertificate(shown.DER); err == nil {
+		t.Fatal("the server shows a certificate that Go reads")
+	}
+	pinned.Fingerprint = shown.SHA1
+	for _, options := range []Options{pinned, acceptServer(t, asOperator(untrusting(t, server.Endpoint)))} {
+		server.echoAndClose(t, new(ticketFile).mustOpen(t, options, false))
+	}
 }

@@ -287,3 +287,46 @@ func TestInterruptedConnectLeavesNoSession(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutSecurityAnAcceptedCertificateAloneGetsThePassword(t *testing.T) {
+	server := securedSim(t, sim.Options{Security: []string{"None"}, Users: simUsers})
+	options := asOperator(untrusting(t, server.Endpoint()))
+	options.Security = "none"
+	mustConnectOnce(t, acceptServer(t, options))
+	if err := server.SetCertificate(sim.Certificate{}); err != nil {
+		t.Fatal(err)
+	}
+	options.Password = "for the accepted one"
+	wantAdvice(t, connectOnce(t, options), "CHANGED", "uabridge trust accept line1")
+
+	plain := securedSim(t, sim.Options{Security: []string{"None"}, Users: simUsers, PlainPasswords: true})
+	options.Endpoint = plain.Endpoint()
+	wantAdvice(t, connectOnce(t, options), "accepted certificate can't protect it", "uabridge trust remove line1")
+	if got := slices.Concat(server.Stats().Passwords, plain.Stats().Passwords); slices.Contains(got, options.Password) {
+		t.Errorf("the servers got %q", got)
+	}
+}
+
+func TestPasswordIsNeverPlainForAServerThatHasOfferedToEncryptIt(t *testing.T) {
+	both := securedSim(t, sim.Options{Users: simUsers, PlainPasswords: true})
+	options := asOperator(untrusting(t, both.Endpoint()))
+	options.Security = "none"
+	wantAdvice(t, connectOnce(t, options), "takes it encrypted on a secured endpoint")
+
+	genuine := securedSim(t, sim.Options{Security: []string{"None"}, Users: simUsers})
+	options.Endpoint = genuine.Endpoint()
+	mustConnectOnce(t, options)
+	address := genuine.Addr()
+	genuine.Close()
+	changed := securedSim(t, sim.Options{Address: address, Security: []string{"None"}, Users: simUsers, PlainPasswords: true})
+	wantAdvice(t, connectOnce(t, options), "encrypted before", "uabridge trust remove line1")
+	if got := slices.Concat(both.Stats().Passwords, changed.Stats().Passwords); len(got) > 0 {
+		t.Fatalf("the servers got %q", got)
+	}
+
+	another := options
+	another.Endpoint = securedSim(t, sim.Options{Security: []string{"None"}, Users: simUsers, PlainPasswords: true}).Endpoint()
+	mustConnectOnce(t, another)
+	orPanic(options.Certificates.Remove(options.Name))
+	mustConnectOnce(t, options)
+}

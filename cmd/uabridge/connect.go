@@ -135,8 +135,8 @@ func (a *app) connectEndpoint(ctx context.Context, endpoint string, flags *conne
 		return nil, err
 	}
 	client, err := opcua.Connect(ctx, options)
+	_, _ = options.Certificates.Remove(options.Name) // there is no source to keep anything for
 	if untrusted, ok := errors.AsType[*opcua.UntrustedError](err); ok {
-		_, _ = options.Certificates.Remove(options.Name) // there is no source to accept it for
 		return nil, fmt.Errorf("%s: the server's certificate is not trusted (%s, SHA-1 %s).\n"+
 			"Compare that with the PLC's, then run this command with: --fingerprint %[3]s",
 			endpoint, untrusted.Certificate.Name, untrusted.Certificate.SHA1)

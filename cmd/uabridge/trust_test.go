@@ -16,14 +16,15 @@ import (
 
 // startTrustedPlant configures a secured server as line1, and as line2 without security.
 func startTrustedPlant(t *testing.T, faults sim.Faults) *sim.Server {
-	server := startBrowsedPlant(t, sim.Options{Security: []string{"Basic256Sha256"}, Faults: faults})
+	server := startBrowsedPlant(t, sim.Options{Security: []string{"None", "Basic256Sha256"}, Faults: faults})
 	writeBrowseFile(t, "uabridge.yaml", fmt.Sprintf(`location: acme
 data_dir: data
 uns: {brokers: ['127.0.0.1:9092']}
 sources:
 - {name: line1, endpoint: '%s', tags: [{node: i=2258}]}
 - {name: line2, endpoint: '%[1]s', tags: [{node: i=2258}], security: none}
-`, server.Endpoint()))
+- {name: pinned, endpoint: '%[1]s', tags: [{node: i=2258}], fingerprint: '%[2]s'}
+`, server.Endpoint(), thumbprintOf(server)))
 	return server
 }
 
@@ -59,7 +60,9 @@ func TestTrustAcceptsWithoutATerminalOnlyWhatIsVouchedFor(t *testing.T) {
 	expectRun(t, "trust remove line1", 0, "removed")
 	expectRun(t, "trust remove line1", 1, "no certificate is kept")
 	expectRun(t, "browse line1", 1, "not trusted yet")
-	expectRun(t, "trust accept line2", 2, "uabridge.yaml:6", "security: none")
+	expectRun(t, "trust accept pinned", 2, "uabridge.yaml:7", "fingerprint alone")
+	expectRun(t, "trust accept line2 --yes", 0, thumbprint)
+	expectRun(t, "trust", 0, "line2 accepted")
 	expectRun(t, "trust accept line3", 2, `no source "line3"`)
 }
 

@@ -3,12 +3,11 @@ package pki
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha1" //nolint:gosec // OPC UA names certificates by their SHA-1 thumbprint
+	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -81,15 +80,6 @@ func ApplicationURI(c *x509.Certificate) string {
 		return ""
 	}
 	return c.URIs[0].String()
-}
-
-// ParseChain reads a certificate in DER and those of its issuers that follow it.
-func ParseChain(der []byte) ([]*x509.Certificate, error) {
-	chain, err := x509.ParseCertificates(der)
-	if err == nil && len(chain) == 0 {
-		return nil, errors.New("there is no certificate")
-	}
-	return chain, err
 }
 
 // ReadCertificate describes the first certificate of a file in PEM or DER.

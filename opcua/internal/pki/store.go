@@ -17,6 +17,7 @@ const (
 	ownFile        = "own.pem"
 	acceptedSuffix = ".accepted.der"
 	pendingSuffix  = ".pending.der"
+	encryptsSuffix = ".encrypts"
 )
 
 // Store is a folder of certificates. It is safe for concurrent use, also by several processes.
@@ -133,14 +134,30 @@ func (s *Store) Accept(source string, certificate *Certificate) error {
 	return withAdvice(err)
 }
 
-// Remove forgets a source's certificates, and reports whether it had any.
-func (s *Store) Remove(source string) (bool, error) {
-	accepted, err := removeFile(s.path(source, acceptedSuffix))
-	if err != nil {
-		return false, withAdvice(err)
+// Remove forgets all that is kept for a source, and reports whether there was anything.
+func (s *Store) Remove(source string) (found bool, err error) {
+	for _, suffix := range []string{acceptedSuffix, pendingSuffix, encryptsSuffix} {
+		removed, err := removeFile(s.path(source, suffix))
+		if err != nil {
+			return false, withAdvice(err)
+		}
+		found = found || removed
 	}
-	pending, err := removeFile(s.path(source, pendingSuffix))
-	return accepted || pending, withAdvice(err)
+	return found, nil
+}
+
+// RememberEncryption stores that a source has offered, at an address, to take a password encrypted.
+func RememberEncryption(s *Store, source, address string) error {
+	return withAdvice(writeFile(s.path(source, encryptsSuffix), []byte(address), os.Rename))
+}
+
+// OfferedEncryption reports whether RememberEncryption was last told of this address for the source.
+func OfferedEncryption(s *Store, source, address string) (bool, error) {
+	stored, err := os.ReadFile(s.path(source, encryptsSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return string(stored) == address, withAdvice(err)
 }
 
 func (s *Store) path(source, suffix string) string {

@@ -26,6 +26,7 @@ type UntrustedError struct {
 	Previous    *Certificate // what was accepted for the source before, or nil
 	Pinned      bool         // the configuration has a fingerprint, so accepting won't help
 	Reason      string       // why the CA doesn't vouch for it, if there is a CA
+	revoked     bool
 }
 
 func (e *UntrustedError) Error() string {
@@ -35,6 +36,8 @@ func (e *UntrustedError) Error() string {
 	case e.Pinned:
 		return fmt.Sprintf("the server's certificate %s is not the one with the configured fingerprint. "+
 			"Compare it with the PLC's, and only if they agree, correct the source's fingerprint", shown)
+	case e.revoked:
+		return fmt.Sprintf("the server's certificate %s is not trusted: %s. Give the server a new one", shown, e.Reason)
 	case e.Previous != nil:
 		return fmt.Sprintf("the server's certificate has CHANGED %s; the accepted one has SHA-1 %s. "+
 			"If nobody renewed it, another device may be posing as the server. %s", shown, e.Previous.SHA1, accept)
@@ -84,46 +87,25 @@ func (t Trust) decide(chain []*x509.Certificate, now time.Time, refusal *Untrust
 	if t.CAFile == "" {
 		return false, nil
 	}
-	authorities, err := readCertificates(t.CAFile)
+	authorities, err := readAuthorities(t.CAFile)
 	if err != nil {
 		return false, fmt.Errorf("read the CA: %w", err)
 	}
-	refusal.Reason = t.objection(chain, authorities, now)
-	return refusal.Reason == "", nil
+	if err = authorities.verify(chain, now); err == nil {
+		err = t.checkNames(chain[0])
+	}
+	if err != nil {
+		refusal.Reason, refusal.revoked = err.Error(), errors.Is(err, errRevoked)
+	}
+	return err == nil, nil
 }
 
-// objection says why the authorities don't vouch for the chain, or is "" if they do.
-func (t Trust) objection(chain, authorities []*x509.Certificate, now time.Time) string {
-	leaf := chain[0]
-	_, err := leaf.Verify(x509.VerifyOptions{
-		Roots:         pool(authorities),
-		Intermediates: pool(chain[1:]),
-		CurrentTime:   now,
-		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	})
-	_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
+func (t Trust) checkNames(leaf *x509.Certificate) error {
 	switch {
-	case now.After(leaf.NotAfter):
-		return "it expired on " + leaf.NotAfter.Format(time.DateOnly)
-	case now.Before(leaf.NotBefore):
-		return fmt.Sprintf("it is valid only from %s, and our clock says %s",
-			leaf.NotBefore.Format(time.DateOnly), now.Format(time.DateOnly))
-	case unknown:
-		return "it wasn't issued by the CA in " + t.CAFile
-	case err != nil:
-		return fmt.Sprintf("%q", err)
 	case leaf.VerifyHostname(t.Host) != nil:
-		return "it doesn't name the host " + t.Host
+		return errors.New("it doesn't name the host " + t.Host)
 	case ApplicationURI(leaf) != t.URI:
-		return fmt.Sprintf("it is for the application %q, and the server calls itself %.200q", ApplicationURI(leaf), t.URI)
+		return fmt.Errorf("it is for the application %q, and the server calls itself %.200q", ApplicationURI(leaf), t.URI)
 	}
-	return ""
-}
-
-func pool(certificates []*x509.Certificate) *x509.CertPool {
-	p := x509.NewCertPool()
-	for _, certificate := range certificates {
-		p.AddCert(certificate)
-	}
-	return p
+	return nil
 }

@@ -24,9 +24,9 @@ const (
 	productURI     = "urn:uabridge"
 )
 
-// lingering returns a context that ends a little after ctx. An answer that is on its way may hold
+// withGrace returns a context that ends a little after ctx. An answer that is on its way may hold
 // the only handle to a session, or its only valid nonce.
-func lingering(ctx context.Context) (context.Context, func()) {
+func withGrace(ctx context.Context) (context.Context, func()) {
 	late, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) }) })
 	return late, func() {
@@ -36,7 +36,7 @@ func lingering(ctx context.Context) (context.Context, func()) {
 }
 
 func (o *opener) reactivate(ctx context.Context, ticket Ticket) (*Session, error) {
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	s, err := o.activate(ctx, &ticket)
 	if err != nil {
@@ -58,7 +58,7 @@ func (o *opener) create(ctx context.Context) (*Session, error) {
 	if err := o.prepareLogin(rule); err != nil {
 		return nil, err
 	}
-	late, cancel := lingering(ctx)
+	late, cancel := withGrace(ctx)
 	defer cancel()
 	request := o.createRequest()
 	response, err := call[*ua.CreateSessionResponse](late, o.channel, nil, request)
@@ -156,7 +156,7 @@ func (o *opener) checkEndpoints(offers []*ua.EndpointDescription, rule login) (l
 	if len(offers) == 0 {
 		return rule, nil // the server gives nothing to compare with
 	}
-	offer, err := o.wish.choose(offers, o.userType(), o.target.address)
+	offer, err := o.wanted.choose(offers, o.userType(), o.target.address)
 	if err != nil || strength(offer) != strength(o.offer) {
 		return rule, errors.New("the server lists other security inside the session than it seemed to offer before. " +
 			"Someone may be tampering with the connection; if not, name the source's security and mode")

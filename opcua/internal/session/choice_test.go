@@ -42,7 +42,7 @@ func TestChoiceNeverFallsBack(t *testing.T) {
 		{"", "none", "None/1", "leave the mode out"},
 		{"Basic512", "", "None/1", "Aes256_Sha256_RsaPss"},
 	} {
-		w, err := parseWish(c.security, c.mode)
+		w, err := parseSecurity(c.security, c.mode)
 		var offer *ua.EndpointDescription
 		if err == nil {
 			offer, err = w.choose(offers(c.offered), ua.UserTokenTypeAnonymous, "plc:4840")

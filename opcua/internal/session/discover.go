@@ -30,7 +30,7 @@ func (t target) discover(ctx context.Context) ([]*ua.EndpointDescription, error)
 // discover asks over a secured channel, with the accepted certificate, where a server opens no other.
 func (o *opener) discover(ctx context.Context) ([]*ua.EndpointDescription, error) {
 	offers, err := o.target.discover(ctx)
-	if !refusesSecurity(err) || o.Certificates == nil || o.wish.policy == ua.SecurityPolicyURINone {
+	if !refusesSecurity(err) || o.Certificates == nil || o.wanted.policy == ua.SecurityPolicyURINone {
 		return offers, err
 	}
 	accepted, unreadable := o.Certificates.Accepted(o.Name)
@@ -44,7 +44,7 @@ func (o *opener) discover(ctx context.Context) ([]*ua.EndpointDescription, error
 		return nil, err
 	}
 	// Whichever guess works, the list is the server's own, and the session's security is chosen from it.
-	for _, guess := range o.wish.guesses() {
+	for _, guess := range o.wanted.guesses() {
 		if offers, err = o.target.endpoints(ctx, o.channelConfig(guess)); !refusesSecurity(err) {
 			break
 		}
@@ -63,8 +63,8 @@ func refusesSecurity(err error) bool {
 	return status == ua.StatusBadSecurityPolicyRejected || status == ua.StatusBadSecurityModeRejected
 }
 
-// guesses lists the secured endpoints that the wish allows, strongest first.
-func (w wish) guesses() []*ua.EndpointDescription {
+// guesses lists the secured endpoints that the wanted security allows, strongest first.
+func (w security) guesses() []*ua.EndpointDescription {
 	var allowed []*ua.EndpointDescription
 	for _, policy := range policies {
 		for mode := range modeNames {

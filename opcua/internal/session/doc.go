@@ -7,6 +7,7 @@
 //     a weaker try.
 //   - On a secured channel, nothing about the user is sent before the server has proved that it
 //     holds the key of a trusted certificate.
+//   - A password never goes as plain text to a source that offers, or has offered, to take it encrypted.
 //   - A secured connection ends at its next token renewal once the certificate is no longer trusted.
 //   - Only the configured address is dialled, whatever the server advertises.
 //   - A session that was created but can't be handed over is closed again.

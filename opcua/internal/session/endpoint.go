@@ -138,22 +138,22 @@ func ranked(offers []*ua.EndpointDescription) []*ua.EndpointDescription {
 	return offers
 }
 
-// wish is the security that the options ask for. A zero field means the strongest.
-type wish struct {
+// security is what the options ask for. A zero field means the strongest.
+type security struct {
 	policy string
 	mode   ua.MessageSecurityMode
 }
 
-func parseWish(security, mode string) (wish, error) {
+func parseSecurity(policyText, mode string) (security, error) {
 	plain := func(name string) string {
 		name = strings.TrimPrefix(name, ua.SecurityPolicyURIPrefix)
 		return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(name))
 	}
-	var w wish
+	var w security
 	var names []string
 	for _, policy := range policies {
 		names = append(names, policyName(policy))
-		if plain(policy) == plain(security) {
+		if plain(policy) == plain(policyText) {
 			w.policy = policy
 		}
 	}
@@ -163,17 +163,17 @@ func parseWish(security, mode string) (wish, error) {
 		}
 	}
 	switch {
-	case security != "" && w.policy == "":
-		return w, fmt.Errorf("the security %q is unknown: use one of %s", security, strings.Join(names, ", "))
+	case policyText != "" && w.policy == "":
+		return w, fmt.Errorf("the security %q is unknown: use one of %s", policyText, strings.Join(names, ", "))
 	case mode != "" && w.mode == 0:
 		return w, fmt.Errorf("the mode %q is unknown: use sign or sign_and_encrypt", mode)
 	case mode != "" && (w.mode == ua.MessageSecurityModeNone) != (w.policy == ua.SecurityPolicyURINone):
-		return w, fmt.Errorf("the mode %q doesn't go with the security %q: leave the mode out", mode, security)
+		return w, fmt.Errorf("the mode %q doesn't go with the security %q: leave the mode out", mode, policyText)
 	}
 	return w, nil
 }
 
-func (w wish) allows(offer *ua.EndpointDescription) bool {
+func (w security) allows(offer *ua.EndpointDescription) bool {
 	if strength(offer) == 0 || w.mode != 0 && w.mode != offer.SecurityMode {
 		return false
 	}
@@ -183,14 +183,17 @@ func (w wish) allows(offer *ua.EndpointDescription) bool {
 	return w.policy == offer.SecurityPolicyURI
 }
 
-// choose returns the strongest offer that the wish allows. Among equals, it takes one that admits
-// our kind of user, and then one for the address that we dial.
-func (w wish) choose(offers []*ua.EndpointDescription, user ua.UserTokenType, address string) (*ua.EndpointDescription, error) {
+// choose returns the strongest offer that the wanted security allows. Among equals, it takes one that admits
+// our kind of user, then one that encrypts our password, and then one for the address that we dial.
+func (w security) choose(offers []*ua.EndpointDescription, user ua.UserTokenType, address string) (*ua.EndpointDescription, error) {
 	var best *ua.EndpointDescription
 	var bestScore int
 	for _, offer := range offers {
-		score := 4 * strength(offer)
+		score := 8 * strength(offer)
 		if slices.Contains(users(offer), userNames[user]) {
+			score += 4
+		}
+		if user == ua.UserTokenTypeUserName && encryptsPassword(offer) {
 			score += 2
 		}
 		if own, err := parseTarget(offer.EndpointURL); err == nil && strings.EqualFold(own.address, address) {
@@ -207,7 +210,7 @@ func (w wish) choose(offers []*ua.EndpointDescription, user ua.UserTokenType, ad
 }
 
 // unmet explains why none of the ranked offers will do.
-func (w wish) unmet(offers []*ua.EndpointDescription) error {
+func (w security) unmet(offers []*ua.EndpointDescription) error {
 	var list []string
 	for _, offer := range offers[:min(len(offers), 20)] {
 		name := policyName(offer.SecurityPolicyURI)
@@ -220,7 +223,7 @@ func (w wish) unmet(offers []*ua.EndpointDescription) error {
 	switch {
 	case strength(best) == 0:
 		return fmt.Errorf("the server offers only %s, which uabridge doesn't speak. Enable Basic256Sha256 on it", offered)
-	case w != wish{}:
+	case w != security{}:
 		return fmt.Errorf("the server doesn't offer the configured security; it offers %s. "+
 			"Enable it on the server, or change the source's security and mode", offered)
 	case deprecated(best.SecurityPolicyURI):

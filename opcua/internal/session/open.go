@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gopcua/opcua/ua"
@@ -19,11 +20,15 @@ type opener struct {
 	save func(Ticket) error
 
 	target    target
-	wish      wish
+	wanted    security
 	offer     *ua.EndpointDescription
 	chain     []*x509.Certificate // the server's; nil while nothing needs it
 	own, user *pki.Identity       // nil unless the channel is secured; nil unless the user has a certificate
 	channel   *channel.Channel
+
+	// These matter only under `security: none`.
+	accepted                     bool // a certificate was accepted for the source
+	encryptsNow, encryptedBefore bool // some endpoint takes, or once took, a password encrypted
 }
 
 // Open reactivates the stored session, if there is one and the server agrees, and otherwise creates
@@ -55,20 +60,21 @@ func Open(ctx context.Context, options Options, stored *Ticket, save func(Ticket
 }
 
 func (o *opener) secured() bool { return o.offer.SecurityMode != ua.MessageSecurityModeNone }
-func (o *opener) pinned() bool  { return o.Fingerprint != "" || o.CAFile != "" }
+func (o *opener) pinned() bool  { return o.Fingerprint != "" || o.CAFile != "" || o.accepted }
 
 func (o *opener) chooseEndpoint(ctx context.Context) (err error) {
 	if o.target, err = parseTarget(o.Endpoint); err != nil {
 		return err
 	}
-	if o.wish, err = parseWish(o.Security, o.Mode); err != nil {
+	if o.wanted, err = parseSecurity(o.Security, o.Mode); err != nil {
 		return err
 	}
 	offers, err := o.discover(ctx)
 	if err != nil {
 		return err
 	}
-	o.offer, err = o.wish.choose(offers, o.userType(), o.target.address)
+	o.encryptsNow = slices.ContainsFunc(offers, encryptsPassword)
+	o.offer, err = o.wanted.choose(offers, o.userType(), o.target.address)
 	return err
 }
 
@@ -79,7 +85,7 @@ func (o *opener) loadCertificates() (err error) {
 		}
 	}
 	if !o.secured() {
-		return nil
+		return o.loadUnsecuredTrust()
 	}
 	if o.Certificates == nil {
 		return errors.New("a secured connection needs a folder for certificates")
@@ -98,8 +104,8 @@ func (o *opener) parseServerCertificate() (err error) {
 	return nil
 }
 
-// checkServerCertificate asks for no trust on a channel without security, unless the options name
-// whom to trust: there, the certificate only keeps the password from those who merely listen.
+// checkServerCertificate asks for no trust on a channel without security, unless a certificate is
+// pinned or accepted: there, it only keeps the password from those who merely listen.
 func (o *opener) checkServerCertificate() error {
 	if err := o.parseServerCertificate(); err != nil || !o.secured() && !o.pinned() {
 		return err

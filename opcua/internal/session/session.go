@@ -82,7 +82,7 @@ func (s *Session) Disconnect() { s.channel.Close() }
 func (s *Session) Close(ctx context.Context, deleteSubscriptions bool) error {
 	defer s.Disconnect()
 	// A caller that was interrupted still shouldn't leave its session behind.
-	late, cancel := lingering(ctx)
+	late, cancel := withGrace(ctx)
 	defer cancel()
 	if _, err := s.CallRaw(late, &ua.CloseSessionRequest{DeleteSubscriptions: deleteSubscriptions}); err != nil {
 		return fmt.Errorf("close the session: %w", err)

@@ -66,16 +66,11 @@ func (o *opener) checkLogin(l login) error {
 	if l.Policy != ua.SecurityPolicyURINone {
 		return nil
 	}
-	password := o.userType() == ua.UserTokenTypeUserName
 	switch {
 	case o.user != nil:
 		return errors.New("the server names no way to sign for a user certificate on this endpoint. Use a secured one")
-	case password && o.offer.SecurityMode == ua.MessageSecurityModeSign:
-		return errors.New("the server wants the password unencrypted, and the mode sign doesn't hide it. " +
-			"Use the mode sign_and_encrypt, enabling it on the server if need be")
-	case password && !o.secured() && o.pinned():
-		return errors.New("the server wants the password unencrypted, so the configured fingerprint or CA " +
-			"can't protect it. Remove `security: none` from the source")
+	case o.userType() == ua.UserTokenTypeUserName:
+		return o.checkPlainPassword()
 	}
 	return nil
 }

@@ -44,12 +44,8 @@ func (t *Store) shownBy(ctx context.Context, name, file string) (*opcua.Certific
 		return nil, cli.Usage(fmt.Errorf("%s has no source %q. List the sources with: uabridge trust", t.Config.Path, name))
 	}
 	source := t.Config.Sources[i]
-	switch rule(source) {
-	case "fingerprint":
+	if source.Fingerprint != "" {
 		return nil, cli.Usage(fmt.Errorf("%s: %s is trusted by its fingerprint alone. Change or remove that", source.At, name))
-	case "none":
-		return nil, cli.Usage(fmt.Errorf("%s: %s has `security: none`, so no certificate is checked. Remove that first",
-			source.At, name))
 	}
 	if file != "" {
 		shown, err := opcua.ReadCertificate(file)
