@@ -8,7 +8,7 @@ import (
 )
 
 // Count writes a number with its noun, such as "1 gap" or "1,200 values".
-func Count[N int | int64](n N, noun string) string {
+func Count[N int | int64 | uint64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

@@ -31,7 +31,9 @@ func TestAuditFailsOnlyForWhatIsMissingWithoutAGap(t *testing.T) {
 	u := startFilledUNS(t, broker.Options{})
 	audit := "audit --until 2200-01-01 --from 2020-01-01 --brokers " + u.Addr()
 	u.values("temp", 1, 2, 3)
-	expectRun(t, audit, 0, "acme.line1 complete 1 3 0 0 0 0", "Nothing is missing")
+	expectRun(t, audit, 0, "acme.line1 unproven 1 3 0 0 0 0 unknown", "no heartbeat", "not every source is proven")
+	u.heartbeat("a", 1000, 3000)
+	expectRun(t, audit, 0, "acme.line1 complete 1 3 0 0 0 0 "+localMS(3000), "Nothing is missing")
 	u.values("temp", 2, 3, 4)
 	expectRun(t, audit, 0, "acme.line1 complete 1 4 2 0 0 0")
 	u.values("temp", 7)
@@ -48,6 +50,14 @@ func TestAuditFailsOnlyForWhatIsMissingWithoutAGap(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	expectRun(t, "audit --until 2020-01-01 --brokers "+u.Addr(), 0, "nothing was checked")
+}
+
+func TestAuditNamesTheTimeBetweenTwoDataFolders(t *testing.T) {
+	u := startFilledUNS(t, broker.Options{})
+	u.heartbeat("a", 1000, 3000)
+	u.heartbeat("b", 8000, 9000)
+	expectRun(t, "audit --until 2200-01-01 --from 2020-01-01 --brokers "+u.Addr(), 1,
+		"acme.line1 missing", "missing: the time from "+localMS(3001)+" until "+localMS(7999))
 }
 
 func TestAuditWarnsOfATopicThatCanHideALoss(t *testing.T) {

@@ -2,10 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -21,19 +21,22 @@ func init() { commands = append(commands, tailCommand) }
 
 func tailCommand(app *app) *cobra.Command {
 	var (
-		where  unsFlags
-		since  ageFlag
-		asJSON bool
+		where        unsFlags
+		since        ageFlag
+		asJSON, last bool
 	)
 	cmd := &cobra.Command{
 		Use:   "tail [PATTERN]",
 		Short: "Print the UNS live, each value once",
-		Long: `Print the UNS live, each value once, until Ctrl-C.
+		Long: `Print the UNS live, each value once, until Ctrl-C. With --last, read the whole log, or all since --since,
+and print each topic's current value.
 
 In PATTERN, * stands for any characters within one part of a topic, and ** for any number of parts.
-A pattern that doesn't start with umh.v1 is matched against the end of the topic.`,
+A pattern that doesn't start with umh.v1 is matched against the end of the topic.
+Heartbeats are shown only if it contains _heartbeat.`,
 		Example: `  uabridge tail
   uabridge tail oven.temperature --since 10m
+  uabridge tail 'oven.*' --last
   uabridge tail '_gap.*' --since 7d --json
   uabridge tail 'umh.v1.acme.*.press.**' --brokers umh.example:9092`,
 		Args:              cobra.MaximumNArgs(1),
@@ -51,24 +54,66 @@ A pattern that doesn't start with umh.v1 is matched against the end of the topic
 			if asJSON {
 				show = app.printMessageJSON
 			}
-			var repeats audit.Repeats
+			// Heartbeats would drown a quiet plant's values.
+			heartbeats := len(args) > 0 && strings.Contains(args[0], uns.ContractHeartbeat)
+			wanted := func(topic string) bool { return pattern.Match(topic) && (heartbeats || !isHeartbeat(topic)) }
 			from := time.Now().Add(-time.Duration(since))
-			err = uns.Read(cmd.Context(), options, from, time.Time{}, func(m uns.Message) error {
-				if !pattern.Match(m.Topic) || repeats.Seen(m) {
-					return nil
-				}
-				return show(m)
-			})
-			if errors.Is(err, cmd.Context().Err()) {
-				return nil
+			if !last {
+				return follow(cmd.Context(), options, from, wanted, show)
 			}
-			return err
+			if since == 0 {
+				from = time.Time{}
+			}
+			return app.showCurrent(cmd.Context(), options, from, wanted, show)
 		},
 	}
 	where.add(cmd)
 	cmd.Flags().Var(&since, "since", "begin with what was sent this long ago, such as 10m or 2d")
+	cmd.Flags().BoolVar(&last, "last", false, "print each topic's current value, then exit")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line, with the headers")
 	return cmd
+}
+
+func follow(ctx context.Context, o uns.Options, from time.Time, wanted func(string) bool, show func(uns.Message) error) error {
+	var repeats audit.Repeats
+	err := uns.Read(ctx, o, from, time.Time{}, func(m uns.Message) error {
+		if !wanted(m.Topic) || repeats.Seen(m) {
+			return nil
+		}
+		return show(m)
+	})
+	if errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+func (a *app) showCurrent(ctx context.Context, o uns.Options, from time.Time, wanted func(string) bool, show func(uns.Message) error) error {
+	var current audit.Current
+	err := uns.Read(ctx, o, from, logEnd, a.withProgress(func(m uns.Message) error {
+		if !wanted(m.Topic) {
+			return nil
+		}
+		return current.Add(m)
+	}))
+	if err != nil {
+		return err
+	}
+	messages := current.Messages()
+	if len(messages) == 0 {
+		fmt.Fprintln(a.stderr, "No topic matches. The UNS may be empty, or the pattern too narrow.")
+	}
+	for _, m := range messages {
+		if err := show(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isHeartbeat(topic string) bool {
+	_, contract, _, _ := uns.SplitTopic(topic)
+	return contract == uns.ContractHeartbeat
 }
 
 func tailPattern(args []string) (uns.Pattern, error) {
@@ -116,57 +161,3 @@ func (a *app) printMessageJSON(m uns.Message) error {
 }
 
 func localMS(ms int64) string { return time.UnixMilli(ms).Format("2006-01-02 15:04:05.000") }
-
-// unsFlags say which UNS tail and audit read.
-type unsFlags struct {
-	brokers []string
-	topic   string
-}
-
-func (f *unsFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&f.brokers, "brokers", nil,
-		"read from `HOST:PORT`; with -c, that file's TLS and login are used, and otherwise no file is read")
-	cmd.Flags().StringVar(&f.topic, "topic", "", "the Kafka `TOPIC` (default the configuration's, or umh.messages)")
-}
-
-func (f *unsFlags) options(app *app) (uns.Options, error) {
-	var options uns.Options
-	if len(f.brokers) == 0 || app.configPath != "" {
-		cfg, err := app.config()
-		if err != nil {
-			return options, err
-		}
-		options = cfg.UNS.Options()
-	}
-	if len(f.brokers) > 0 {
-		options.Brokers = f.brokers
-	}
-	options.Topic, options.Log = cmp.Or(f.topic, options.Topic), app.log
-	return options, nil
-}
-
-// ageFlag is a duration that can also be written in days.
-type ageFlag time.Duration
-
-func (f *ageFlag) Type() string { return "duration" }
-
-func (f *ageFlag) String() string {
-	if *f == 0 {
-		return "0"
-	}
-	return time.Duration(*f).String()
-}
-
-func (f *ageFlag) Set(text string) error {
-	if number, ok := strings.CutSuffix(text, "d"); ok {
-		if days, err := strconv.ParseFloat(number, 64); err == nil {
-			text = fmt.Sprintf("%fh", days*24)
-		}
-	}
-	age, err := time.ParseDuration(text)
-	if err != nil || age < 0 {
-		return errors.New("write a length of time, such as 90s, 10m, 6h or 2d")
-	}
-	*f = ageFlag(age)
-	return nil
-}

@@ -111,3 +111,22 @@ func TestTailPrintsJSONWithHeadersWhateverThePayload(t *testing.T) {
 		}
 	}
 }
+
+func (u *filledUNS) heartbeat(spoolID string, from, until int64) {
+	u.send("_heartbeat.bridge", fmt.Sprintf(
+		`{"timestamp_ms":%d,"every_ms":600000,"complete_from_ms":%d,"complete_until_ms":%[1]d,"spool_id":%[3]q}`, until, from, spoolID))
+}
+
+func TestTailLastPrintsEachTopicsCurrentValueAndHeartbeatsOnlyIfAsked(t *testing.T) {
+	u := startFilledUNS(t, broker.Options{})
+	u.values("press.force", 1)
+	u.values("oven.temp", 1, 2, 3, 2)
+	u.heartbeat("a", 1000, 3000)
+	last := "tail --last --brokers " + u.Addr()
+	want := localMS(3000) + "  umh.v1.acme.line1._raw.oven.temp  3\n" + localMS(1000) + "  umh.v1.acme.line1._raw.press.force  1\n"
+	if got := expectRun(t, last, 0); got != want {
+		t.Errorf("got\n%s", got)
+	}
+	expectRun(t, last+" _heartbeat.*", 0, `"complete_until_ms":3000`)
+	expectRun(t, last+" nothing", 0, "No topic matches")
+}

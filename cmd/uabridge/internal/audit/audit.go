@@ -19,8 +19,13 @@ const (
 	maxExamples = 20 // holes and conflicts that a source's report lists
 )
 
+const causeSpoolFull = "spool_full"
+
+// causesAfterStoring can explain a hole. The other causes lose values before they are numbered.
+var causesAfterStoring = []string{causeSpoolFull, "spool_damaged", "rejected", "broker_lost"}
+
 // Audit judges the messages that were sent in a range of time. Give it the earlier and later ones
-// too: they hold gaps for it, and retried values.
+// too: they hold gaps and heartbeats for it, and retried values.
 type Audit struct {
 	from, until time.Time
 	sources     map[string]*source
@@ -31,9 +36,11 @@ type Audit struct {
 
 type source struct {
 	Source
-	gaps []*gap
-	// excuses holds the gaps that can explain a hole, by tag; those for all tags are under "".
-	excuses map[string][]*gap
+	heartbeats heartbeats
+	active     bool // it sent something in the range
+	gaps       []*gap
+	// explaining holds the gaps that can explain a hole, by tag; those for all tags are under "".
+	explaining map[string][]*gap
 }
 
 type topic struct {
@@ -72,21 +79,35 @@ func (a *Audit) Add(m uns.Message) error {
 		return nil
 	}
 	v := valueOf(m)
+	var beat uns.Heartbeat
+	var g uns.Gap
+	isGap := t.contract == uns.ContractGap && json.Unmarshal(m.Payload, &g) == nil && g.Cause != ""
+	if isGap {
+		if err := a.addGap(t, g, v, !early && !late); err != nil {
+			return err
+		}
+	}
 	switch {
-	case t.contract == uns.ContractGap:
-		return a.addGap(t, m.Payload, v, !early && !late)
+	case t.contract == uns.ContractHeartbeat && json.Unmarshal(m.Payload, &beat) == nil && beat.EveryMS > 0:
+		t.source.active = t.source.active || !late
+		return t.source.heartbeats.add(beat, m.Time)
 	case late && t.inRange && t.fill(v):
-		t.source.Values++
+		if !isGap {
+			t.source.Values++
+		}
 	case late, early && !t.inRange:
 		// Only holes that show within the range are its own.
 		holes := len(t.holes)
 		t.add(v)
 		t.holes = t.holes[:holes]
+	case isGap:
+		t.inRange, t.source.active = true, true
+		t.add(v)
 	default:
 		t.count(v)
 	}
 	if len(t.holes) > maxHoles {
-		t.shed()
+		t.trimHoles()
 	}
 	return nil
 }
@@ -101,7 +122,7 @@ func (a *Audit) topic(full string) *topic {
 		return nil
 	}
 	if a.sources[location] == nil {
-		a.sources[location] = &source{Source: Source{Name: location}, excuses: map[string][]*gap{}}
+		a.sources[location] = &source{Source: Source{Name: location}, explaining: map[string][]*gap{}}
 	}
 	a.topics[full] = &topic{source: a.sources[location], full: full, contract: contract, name: name}
 	return a.topics[full]
@@ -110,22 +131,24 @@ func (a *Audit) topic(full string) *topic {
 func (t *topic) count(v value) {
 	s := t.source
 	if !t.inRange {
-		t.inRange = true
+		t.inRange, s.active = true, true
 		s.Topics++
 	}
-	verdict, clash := t.add(v)
+	relation, conflict := t.add(v)
 	switch {
-	case verdict == repeat:
+	case v.copied:
+		s.Copies++
+	case relation == repeat:
 		s.Repeated++
 	case v.numbered:
 		s.Values++
 	default:
 		s.Unnumbered++
 	}
-	if verdict == newSpool && !slices.Contains(s.NewSpools, v.epoch) {
+	if relation == newSpool && !slices.Contains(s.NewSpools, v.epoch) {
 		s.NewSpools = keep(s.NewSpools, v.epoch, maxEpochs)
 	}
-	if clash && t.isTimeSeries() {
+	if conflict && t.isTimeSeries() {
 		if s.Conflicts++; len(s.FirstConflicts) < maxExamples {
 			s.FirstConflicts = append(s.FirstConflicts, Conflict{t.full, v.ms})
 		}
@@ -135,40 +158,37 @@ func (t *topic) count(v value) {
 // isTimeSeries is false where messages have a key of their own, and may share a millisecond.
 func (t *topic) isTimeSeries() bool {
 	switch t.contract {
-	case uns.ContractEvent, uns.ContractRecord, uns.ContractRequest, uns.ContractReply:
+	case uns.ContractEvent, uns.ContractRecovered, uns.ContractRecord, uns.ContractRequest, uns.ContractReply:
 		return false
 	}
 	return true
 }
 
-func (a *Audit) addGap(t *topic, payload []byte, v value, inRange bool) error {
-	g := &gap{listed: inRange}
+// isNeverEvicted is true for the messages that a full spool keeps.
+func (t *topic) isNeverEvicted() bool {
+	return slices.Contains([]string{uns.ContractGap, uns.ContractRecord, uns.ContractRequest, uns.ContractReply}, t.contract)
+}
+
+func (a *Audit) addGap(t *topic, announced uns.Gap, v value, inRange bool) error {
 	key := gapKey{t.full, v.content}
 	if a.gaps[key] {
 		return nil
 	}
-	if readable := json.Unmarshal(payload, &g.Gap) == nil && g.Cause != ""; !readable {
-		if inRange {
-			t.count(v)
-		}
+	explains := slices.Contains(causesAfterStoring, announced.Cause)
+	if !explains && !inRange && announced.Tags != nil {
 		return nil
 	}
-	// The other causes lose values before they are numbered.
-	excuses := g.Cause == "spool_full" || g.Cause == "spool_damaged" || g.Cause == "rejected"
-	if !excuses && !inRange {
-		return nil
-	}
+	s, g, tags := t.source, &gap{announced, inRange}, announced.Tags
 	if a.gaps[key] = true; len(a.gaps) > maxGaps {
 		return fmt.Errorf("the UNS holds more than %d gaps from that time on: audit a later range", maxGaps)
 	}
-	s, tags := t.source, g.Tags
 	s.gaps = append(s.gaps, g)
 	if tags == nil {
 		tags = []string{""}
 	}
 	for _, tag := range tags {
-		if excuses {
-			s.excuses[tag] = append(s.excuses[tag], g)
+		if explains {
+			s.explaining[tag] = append(s.explaining[tag], g)
 		}
 	}
 	return nil
@@ -179,8 +199,8 @@ func (t *topic) announced(h hole) uint64 {
 	var announced uint64
 	// A gap names a tag, or the structure that it is a leaf of, or no tag at all.
 	for name := t.name; ; name = name[:max(strings.LastIndexByte(name, '.'), 0)] {
-		for _, g := range slices.Backward(t.source.excuses[name]) {
-			if g.FromMS > h.untilMS || g.UntilMS < h.fromMS {
+		for _, g := range slices.Backward(t.source.explaining[name]) {
+			if g.FromMS > h.untilMS || g.UntilMS < h.fromMS || g.Cause == causeSpoolFull && t.isNeverEvicted() {
 				continue
 			}
 			g.listed = true
@@ -195,8 +215,8 @@ func (t *topic) announced(h hole) uint64 {
 	}
 }
 
-// settle counts a hole as announced or missing, for good.
-func (t *topic) settle(h hole) {
+// judge counts a hole as announced or missing, for good.
+func (t *topic) judge(h hole) {
 	s, announced := t.source, t.announced(h)
 	s.Announced += announced
 	if missing := h.size() - announced; missing > 0 {
@@ -206,8 +226,8 @@ func (t *topic) settle(h hole) {
 	}
 }
 
-// shed settles half of a topic's holes early: those that are announced, and then the oldest.
-func (t *topic) shed() {
+// trimHoles judges half of a topic's holes early: those that are announced, and then the oldest.
+func (t *topic) trimHoles() {
 	for _, onlyAnnounced := range []bool{true, false} {
 		excess := len(t.holes) - maxHoles/2
 		t.holes = slices.DeleteFunc(t.holes, func(h hole) bool {
@@ -215,7 +235,7 @@ func (t *topic) shed() {
 				return false
 			}
 			excess--
-			t.settle(h)
+			t.judge(h)
 			return true
 		})
 	}

@@ -54,6 +54,26 @@ func (l log) saying(ms int64, value string) log {
 	return l
 }
 
+// with gives the last n messages a header.
+func (l log) with(n int, header string) log {
+	for i := len(l) - n; i < len(l); i++ {
+		l[i].Headers = append(l[i].Headers, uns.Header{Key: header, Value: []byte("true")})
+	}
+	return l
+}
+
+func (l log) numbered(count uint64) log {
+	l[len(l)-1].Headers = []uns.Header{{Key: uns.HeaderPosition, Value: uns.AppendPosition(nil, 1, count)}}
+	return l
+}
+
+func (l log) under(topic string) log {
+	for i := range l {
+		l[i].Topic = line1 + topic
+	}
+	return l
+}
+
 func newAudit() *Audit { return New(noon.Add(-time.Minute), noon.Add(time.Minute)) }
 
 func (l log) audit(t *testing.T) Report {
@@ -63,7 +83,7 @@ func (l log) audit(t *testing.T) Report {
 			t.Fatal(err)
 		}
 	}
-	return a.Finish()
+	return a.Finish(Evidence{ReadAt: noon})
 }
 
 func summary(s Source) string {
@@ -86,17 +106,17 @@ func TestEachLogGetsItsVerdict(t *testing.T) {
 		log  log
 		want string
 	}{
-		"over a restart":            {log{}.values(1, 1, 2).values(2, 3), "complete values=3"},
-		"from the middle":           {log{}.values(1, 70, 71), "complete values=2"},
-		"sent again":                {log{}.values(1, 1, 2, 3, 2, 3).values(2, 4), "complete values=4 repeated=2"},
-		"sent again after the next": {log{}.values(1, 1, 2).values(2, 3).values(1, 2).values(2, 3), "complete values=3 repeated=2"},
+		"over a restart":            {log{}.values(1, 1, 2).values(2, 3), "unproven values=3"},
+		"from the middle":           {log{}.values(1, 70, 71), "unproven values=2"},
+		"sent again":                {log{}.values(1, 1, 2, 3, 2, 3).values(2, 4), "unproven values=4 repeated=2"},
+		"sent again after the next": {log{}.values(1, 1, 2).values(2, 3).values(1, 2).values(2, 3), "unproven values=3 repeated=2"},
 		"a hole":                    {holed(), missing},
 		"a hole at a restart":       {log{}.values(1, 1, 2).values(2, 6), missing},
-		"a hole that is filled":     {holed().values(1, 4, 3, 5), "complete values=6"},
-		"filled after the range":    {holed().values(1, 3, 4, 5).moved(3, time.Hour), "complete values=6"},
+		"a hole that is filled":     {holed().values(1, 4, 3, 5), "unproven values=6"},
+		"filled after the range":    {holed().values(1, 3, 4, 5).moved(3, time.Hour), "unproven values=6"},
 		"a hole at the start":       {log{}.values(1, 2).moved(1, -time.Hour).values(1, 6), "missing values=1 missing=3"},
-		"a hole before the range":   {holed().moved(3, -time.Hour).values(1, 7), "complete values=1"},
-		"a hole after the range":    {log{}.values(1, 1, 2, 6).moved(1, time.Hour), "complete values=2"},
+		"a hole before the range":   {holed().moved(3, -time.Hour).values(1, 7), "unproven values=1"},
+		"a hole after the range":    {log{}.values(1, 1, 2, 6).moved(1, time.Hour), "unproven values=2"},
 		"a gap ahead":               {log{}.gap("spool_full", 30, 50, new(int64(3))).moved(1, -time.Hour).values(1, 1, 2, 6), announced},
 		"a gap of unknown size":     {holed().gap("spool_damaged", 30, 50, nil), announced},
 		"a gap for the structure":   {holed().gap("rejected", 30, 50, nil, "oven"), announced},
@@ -107,10 +127,24 @@ func TestEachLogGetsItsVerdict(t *testing.T) {
 			holed().gap("rejected", 30, 30, new(int64(1))).gap("rejected", 30, 30, new(int64(1))),
 			"missing values=3 announced=1 missing=2",
 		},
-		"a gap alone":  {log{}.values(1, 1, 2).gap("server_overflow", 10, 20, nil), "gaps values=2"},
-		"two contents": {log{}.values(1, 1, 2, 3).saying(20, "9"), "conflicts values=3 conflicts=1"},
-		"a new spool":  {log{}.values(1, 8, 9).values(2, 1).saying(100, "1").values(2, 2).saying(110, "2"), "complete values=4"},
-		"no bridge's":  {log{{Topic: line1 + "_raw.x", Payload: []byte("1"), Time: noon}}, "unchecked"},
+		"a gap alone":                 {log{}.values(1, 1, 2).gap("server_overflow", 10, 20, nil), "gaps values=2"},
+		"two contents":                {log{}.values(1, 1, 2, 3).saying(20, "9"), "conflicts values=3 conflicts=1"},
+		"a new spool":                 {log{}.values(1, 8, 9).values(2, 1).saying(100, "1").values(2, 2).saying(110, "2"), "unproven values=4"},
+		"a copy":                      {log{}.values(1, 1, 2, 2).with(1, uns.HeaderCopy).values(1, 3), "unproven values=3"},
+		"a copy ahead of the backlog": {log{}.values(1, 1, 9).with(1, uns.HeaderCopy).values(1, 2, 3), "unproven values=3"},
+		"a copy that differs":         {log{}.values(1, 1, 1).saying(10, "9").with(1, uns.HeaderCopy), "conflicts values=1 conflicts=1"},
+		"a broker that lost them":     {holed().gap("broker_lost", 30, 50, nil), announced},
+		"compacted records":           {holed().under("_record.part"), missing},
+		"records beside an eviction":  {holed().under("_request.part").gap("spool_full", 30, 50, nil), missing},
+		"a gap that is missing": {
+			log{}.gap("server_overflow", 1, 2, nil).numbered(1).gap("server_overflow", 5, 6, nil).numbered(3),
+			"missing missing=1",
+		},
+		"a restored data folder": {
+			log{}.values(1, 1).values(2, 2, 3, 4, 5).values(3, 4).saying(100, "4").values(3, 5).saying(110, "5"), "unproven values=7",
+		},
+		"a restart after the clock was put back": {log{}.values(1, 1).values(2, 2, 3).values(3, 4).saying(15, "4"), "unproven values=4"},
+		"no bridge's":                            {log{{Topic: line1 + "_raw.x", Payload: []byte("1"), Time: noon}}, "unchecked"},
 	} {
 		report := c.log.audit(t)
 		fine := !strings.HasPrefix(c.want, "missing") && !strings.HasPrefix(c.want, "conflicts")
@@ -177,7 +211,7 @@ func TestMemoryDoesNotGrowWithTheMessages(t *testing.T) {
 		t.Errorf("100,000 more messages took %d more bytes", grown)
 	}
 	runtime.KeepAlive(repeats)
-	if s := a.Finish().Sources[0]; s.Missing != 100_999 || len(s.FirstHoles) != maxExamples {
+	if s := a.Finish(Evidence{ReadAt: noon}).Sources[0]; s.Missing != 100_999 || len(s.FirstHoles) != maxExamples {
 		t.Errorf("%s, with %d holes listed", summary(s), len(s.FirstHoles))
 	}
 }

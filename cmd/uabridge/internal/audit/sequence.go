@@ -1,14 +1,6 @@
 package audit
 
-import (
-	"bytes"
-	"encoding/json"
-	"hash/maphash"
-	"slices"
-	"strconv"
-
-	"github.com/uabridge/uabridge/uns"
-)
+import "slices"
 
 // What is kept of each topic.
 const (
@@ -17,127 +9,131 @@ const (
 	maxHoles  = 256
 )
 
-// value is what matters of a message.
-type value struct {
-	content
-	numbered bool
-	epoch    uint32
-	count    uint64
-}
-
-type content struct {
-	ms   int64 // 0 if the payload has no timestamp
-	hash uint64
-}
-
-var seed = maphash.MakeSeed()
-
-func valueOf(m uns.Message) value {
-	v := value{content: content{Timestamp(m.Payload), maphash.Bytes(seed, m.Payload)}}
-	v.epoch, v.count, v.numbered = m.Position()
-	return v
-}
-
-// Timestamp returns a payload's timestamp_ms, or 0.
-func Timestamp(payload []byte) int64 {
-	// A bridge's own payloads are many, and all start alike.
-	if rest, ok := bytes.CutPrefix(payload, []byte(`{"timestamp_ms":`)); ok {
-		digits, _, _ := bytes.Cut(rest, []byte{','})
-		if ms, err := strconv.ParseInt(string(digits), 10, 64); err == nil {
-			return ms
-		}
-	}
-	var fields struct {
-		MS int64 `json:"timestamp_ms"`
-	}
-	if json.Unmarshal(payload, &fields) != nil {
-		return 0
-	}
-	return fields.MS
-}
-
-// hole is a run of counts that haven't arrived.
-type hole struct {
-	first, last     uint64
-	fromMS, untilMS int64 // the timestamps of the values on both sides, the earlier one first
-	earlierSpool    bool  // the counts have started over since
-}
-
-func (h hole) size() uint64 { return h.last - h.first + 1 }
-
-// verdict is how a value relates to those before it in its topic.
-type verdict int
+// relation is how a message relates to those before it in its topic.
+type relation int
 
 const (
-	fresh verdict = iota
+	fresh relation = iota
 	repeat
 	newSpool // fresh, and the counts start over with it
 )
 
-// sequence follows one topic.
+// run is what has arrived of one epoch: every count from first to last, except for the holes.
+type run struct {
+	first, last value
+	continued   bool // by a later epoch of the same spool
+}
+
+// hole is consecutive counts that haven't arrived.
+type hole struct {
+	first, last     uint64
+	fromMS, untilMS int64     // the timestamps of the values on both sides, the earlier one first
+	epochs          [2]uint32 // of those values
+}
+
+func (h hole) size() uint64 { return h.last - h.first + 1 }
+
+// sequence follows one topic. An epoch and a count together name one value, so several spools can
+// write to the topic in any order, as a spare box and a dead one's backlog do.
 type sequence struct {
-	first, last value    // the numbered values with which the present run of counts began and ends
-	epochs      []uint32 // those seen lately
-	holes       []hole   // oldest first; the owner keeps them few
-	recent      []content
+	runs   []run  // of the latest epochs, in the order of their arrival
+	holes  []hole // oldest first; the owner keeps them few
+	recent []content
 }
 
 // add takes the topic's next message. It also reports whether a recent one had the same timestamp
 // and another payload.
-func (s *sequence) add(v value) (_ verdict, clash bool) {
-	known := v.ms != 0 && slices.Contains(s.recent, v.content)
+func (s *sequence) add(v value) (_ relation, conflict bool) {
+	known := s.knows(v)
 	if !known && v.ms != 0 {
-		clash = slices.ContainsFunc(s.recent, func(c content) bool { return c.ms == v.ms })
+		conflict = slices.ContainsFunc(s.recent, func(c content) bool { return c.ms == v.ms })
 		s.recent = keep(s.recent, v.content, maxRecent)
 	}
-	// A value from before our first one, retried or repeated, has no count to compare with.
-	early := s.first.numbered && v.count < s.first.count && v.ms < s.first.ms
-	switch {
-	case v.numbered && !early:
-		return s.place(v), clash
-	case known:
-		return repeat, clash
+	// A copy may overtake the backlog, so its count says nothing of the values before it.
+	if v.numbered && !v.copied {
+		if r, placed := s.place(v); placed {
+			return r, conflict
+		}
 	}
-	return fresh, clash
+	if known {
+		return repeat, conflict
+	}
+	return fresh, conflict
 }
 
-func (s *sequence) place(v value) verdict {
-	filled := s.fill(v)
-	seen := slices.Contains(s.epochs, v.epoch)
-	if !seen {
-		s.epochs = keep(s.epochs, v.epoch, maxEpochs)
+func (s *sequence) knows(v value) bool { return v.ms != 0 && slices.Contains(s.recent, v.content) }
+
+// place fails for a value from before our first one, which has no count to compare with.
+func (s *sequence) place(v value) (_ relation, placed bool) {
+	if s.fill(v) {
+		return fresh, true
 	}
-	switch {
-	case filled:
-	case !s.last.numbered:
-		s.first, s.last = v, v
-	case v.count > s.last.count && (!seen || v.epoch == s.last.epoch):
-		if v.count > s.last.count+1 {
-			s.holes = append(s.holes, hole{
-				first: s.last.count + 1, last: v.count - 1, fromMS: min(s.last.ms, v.ms), untilMS: max(s.last.ms, v.ms),
-			})
-		}
-		s.last = v
-	case seen:
-		return repeat
+	switch r := s.runOf(v.epoch); {
+	case r == nil:
+		return s.begin(v)
+	case v.count > r.last.count:
+		s.addHole(r.last, v)
+		r.last = v
+		return fresh, true
 	default:
-		s.first, s.last = v, v
-		for i := range s.holes {
-			s.holes[i].earlierSpool = true
-		}
-		return newSpool
+		return repeat, v.count >= r.first.count
 	}
-	return fresh
+}
+
+func (s *sequence) runOf(epoch uint32) *run {
+	for i := len(s.runs) - 1; i >= 0; i-- {
+		if s.runs[i].first.epoch == epoch {
+			return &s.runs[i]
+		}
+	}
+	return nil
+}
+
+// begin places the first value of an epoch.
+func (s *sequence) begin(v value) (r relation, placed bool) {
+	switch before := s.predecessor(v); {
+	case before != nil && before.last.count < v.count:
+		s.addHole(before.last, v)
+		before.continued = true
+	case len(s.runs) > 0 && v.count < s.runs[0].first.count && v.ms < s.runs[0].first.ms:
+		return fresh, false
+	case len(s.runs) > 0:
+		r = newSpool
+	}
+	s.runs = keep(s.runs, run{first: v, last: v}, maxEpochs)
+	return r, true
+}
+
+// predecessor is the run whose next count v has, or else the last to begin before v's timestamp.
+func (s *sequence) predecessor(v value) (found *run) {
+	for i := range s.runs {
+		switch r := &s.runs[i]; {
+		case r.last.count+1 == v.count:
+			return r
+		case !r.continued && r.first.ms <= v.ms && (found == nil || r.first.ms >= found.first.ms):
+			found = r
+		}
+	}
+	return found
+}
+
+func (s *sequence) addHole(before, after value) {
+	if after.count > before.count+1 {
+		s.holes = append(s.holes, hole{
+			first: before.count + 1, last: after.count - 1, epochs: [2]uint32{before.epoch, after.epoch},
+			fromMS: min(before.ms, after.ms), untilMS: max(before.ms, after.ms),
+		})
+	}
 }
 
 // fill takes a value that comes late, as a retried one does, out of its hole.
 func (s *sequence) fill(v value) bool {
-	if !v.numbered || v.count > s.last.count && v.epoch == s.last.epoch {
+	if !v.numbered || v.copied {
 		return false
 	}
 	i := slices.IndexFunc(s.holes, func(h hole) bool {
-		sameSpool := !h.earlierSpool && slices.Contains(s.epochs, v.epoch)
-		return h.first <= v.count && v.count <= h.last && (sameSpool || h.fromMS < v.ms && v.ms < h.untilMS)
+		return h.first <= v.count && v.count <= h.last &&
+			(slices.Contains(h.epochs[:], v.epoch) || h.fromMS < v.ms && v.ms < h.untilMS)
 	})
 	if i < 0 {
 		return false
@@ -146,6 +142,14 @@ func (s *sequence) fill(v value) bool {
 	before.last, after.first = v.count-1, v.count+1
 	rest := slices.DeleteFunc([]hole{before, after}, func(h hole) bool { return h.first > h.last })
 	s.holes = slices.Replace(s.holes, i, i+1, rest...)
+	switch r := s.runOf(v.epoch); {
+	case r == nil:
+		s.runs = keep(s.runs, run{first: v, last: v, continued: true}, maxEpochs)
+	case v.count < r.first.count:
+		r.first = v
+	case v.count > r.last.count:
+		r.last = v
+	}
 	return true
 }
 
@@ -155,24 +159,4 @@ func keep[T any](list []T, item T, most int) []T {
 		list = slices.Delete(list, 0, 1)
 	}
 	return append(list, item)
-}
-
-// Repeats recognises messages that came before. The zero value is ready for use.
-type Repeats struct{ topics map[string]*sequence }
-
-// Seen takes the next message, and reports whether it is a repeat.
-func (r *Repeats) Seen(m uns.Message) bool {
-	s := r.topics[m.Topic]
-	if s == nil {
-		if r.topics == nil {
-			r.topics = map[string]*sequence{}
-		}
-		s = &sequence{}
-		r.topics[m.Topic] = s
-	}
-	verdict, clash := s.add(valueOf(m))
-	if len(s.holes) > maxHoles {
-		s.holes = slices.Delete(s.holes, 0, maxHoles/2)
-	}
-	return verdict == repeat && !clash
 }
