@@ -18,6 +18,7 @@ type Config struct {
 	Location         string
 	DataDir          string
 	Certificate, Key string // files with our own OPC UA identity; "" to have one made
+	Heartbeat        time.Duration
 	UNS              UNS
 	Spool            Spool
 	HTTP             HTTP

@@ -17,7 +17,8 @@ import (
 func TestDefaultsAreFilledIn(t *testing.T) {
 	got := must(Parse("/plant/u.yaml", []byte(working)))
 	want := &Config{
-		Path: "/plant/u.yaml", Location: "acme", DataDir: "/plant/data",
+		Heartbeat: 30 * time.Second,
+		Path:      "/plant/u.yaml", Location: "acme", DataDir: "/plant/data",
 		UNS:   UNS{Brokers: []string{"umh:9092"}, Topic: "umh.messages"},
 		Spool: Spool{2 << 30}, HTTP: HTTP{Listen: "127.0.0.1:8480"},
 		Sources: []Source{{

@@ -17,7 +17,7 @@ type form struct {
 }
 
 var (
-	fileShape   = form{"the file", []string{"location", "data_dir", "certificate", "key", "uns", "spool", "http", "sources", "calls"}}
+	fileShape   = form{"the file", []string{"location", "data_dir", "certificate", "key", "heartbeat", "uns", "spool", "http", "sources", "calls"}}
 	unsShape    = form{"uns", []string{"brokers", "topic", "tls", "sasl", "max_rate"}}
 	unsTLSShape = form{"uns.tls", []string{"ca_file", "certificate", "key", "server_name"}}
 	saslShape   = form{"uns.sasl", []string{"mechanism", "username", "password", "password_file"}}

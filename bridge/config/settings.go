@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/quantity"
 	"github.com/uabridge/uabridge/bridge/config/internal/tree"
@@ -20,6 +21,8 @@ const (
 	defaultSpoolSize = 2 << 30
 	minSpoolSize     = 16 << 20
 	minRate          = 1000
+	defaultHeartbeat = 30 * time.Second
+	minHeartbeat     = 100 * time.Millisecond
 )
 
 func readConfig(root value) *Config {
@@ -31,6 +34,7 @@ func readConfig(root value) *Config {
 		DataDir:     s.absolute(cmp.Or(s.get("data_dir").text(), "data")),
 		Certificate: s.get("certificate").readable(),
 		Key:         s.get("key").readable(),
+		Heartbeat:   parsed(s.get("heartbeat"), defaultHeartbeat, parseHeartbeat),
 		Spool:       Spool{MaxSize: parsed(s.get("spool").section(spoolShape).get("max_size"), defaultSpoolSize, parseSpoolSize)},
 		HTTP:        readHTTP(s.get("http").section(httpShape)),
 	}
@@ -63,6 +67,14 @@ func parseSpoolSize(text string) (int64, error) {
 		err = fmt.Errorf("%s is %d bytes, and the least is 16MiB", text, size)
 	}
 	return size, err
+}
+
+func parseHeartbeat(text string) (time.Duration, error) {
+	every, err := quantity.Duration(text)
+	if err == nil && every < minHeartbeat {
+		err = fmt.Errorf("%s is too short: the least is %s, and heartbeats can't be switched off", text, minHeartbeat)
+	}
+	return every, err
 }
 
 func readUNS(s section) UNS {
