@@ -130,6 +130,16 @@ nsu=urn:plant;s="Oven";Temp Oven.Temp_1--x20
 	}
 }
 
+func TestBrowseWritesPathsFromWhereItStarts(t *testing.T) {
+	server := startBrowsedPlant(t, sim.Options{})
+	const want = "\uFEFFpath,name,unit,scale from,scale to,bits,enum,comment\nAt,At,,,,,,Point\nTemp 1,Temp_1,,,,,,Double °C\n"
+	for _, start := range []string{"Oven", "/Oven/", "ns=2;s=Oven"} {
+		if got := runBrowse(t, 0, server.Endpoint(), start, "--security", "none", "--csv", "--paths"); got != want {
+			t.Errorf("%s gave\n%s", start, got)
+		}
+	}
+}
+
 func TestBrowseTrustsAnEndpointOnlyByItsFingerprint(t *testing.T) {
 	server := startBrowsedPlant(t, sim.Options{Security: []string{"Basic256Sha256"}, Users: map[string]string{"ann": "secret"}})
 	writeBrowseFile(t, "password", "secret\r\n")
@@ -163,6 +173,8 @@ func TestBrowseSaysWhatIsWrong(t *testing.T) {
 		{2, []string{server.Endpoint(), "--password-file", "x"}, "needs --username"},
 		{2, []string{"line1"}, "--security is for an endpoint"},
 		{1, []string{server.Endpoint(), "ns=2;s=Gone"}, "has no node ns=2;s=Gone"},
+		{1, []string{server.Endpoint(), "Oven/Temp1"}, "did you mean Oven/Temp 1?"},
+		{2, []string{server.Endpoint(), "--paths"}, "needs --csv"},
 		{1, []string{server.Endpoint(), "--search", "zebra"}, `"zebra"`},
 	} {
 		if got := runBrowse(t, c.status, append(c.args, "--security", "none")...); !strings.Contains(got, c.want) {

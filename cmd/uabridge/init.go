@@ -22,10 +22,11 @@ func initCommand(app *app) *cobra.Command {
 folders, and writes a commented configuration to ./uabridge.yaml, or to the file that -c names.
 
 On a terminal it asks for what the flags don't say. In a script it needs --location, --broker and
---folder, and for a secured server --fingerprint, --server-certificate or --ca-file.`,
+--folder or --machine, and for a secured server --fingerprint, --server-certificate or --ca-file.`,
 		Example: `  uabridge init opc.tcp://plc1:4840
   sudo uabridge init plc1 -c /etc/uabridge/uabridge.yaml      for the packaged service
-  uabridge init plc1 --location acme.cologne --broker umh:9092 --folder Motors --fingerprint 3F:A2:…:9C`,
+  uabridge init plc1 --location acme.cologne --broker umh:9092 --folder Motors --fingerprint 3F:A2:…:9C
+  uabridge init plc1 --machine line1.press=Press1 --machine line2.press=Press2      twins, from one list`,
 		Args: cobra.ExactArgs(1),
 	}
 	connect := addConnectFlags(cmd)
@@ -45,6 +46,7 @@ On a terminal it asks for what the flags don't say. In a script it needs --locat
 	flags.StringVar(&o.Location, "location", "", "the `PLACE` in the namespace, such as acme.cologne.press")
 	flags.StringSliceVar(&o.Brokers, "broker", nil, "a Kafka broker as `HOST:PORT`; may be repeated")
 	flags.StringArrayVar(&o.Folders, "folder", nil, "a `FOLDER` to forward: a path such as PLC_1/Motors, a node id, or all; may be repeated")
+	flags.StringArrayVar(&o.Machines, "machine", nil, "a folder with a location of its own, as `LOCATION=FOLDER`; may be repeated")
 	flags.StringVar(&o.DataDir, "data-dir", "", "the `DIR` for the spool and certificates (default: data beside the file; "+
 		setup.ServiceDataDir+" for a file in "+setup.ServiceConfigDir+")")
 	flags.StringVar(&o.Listen, "listen", "", "serve the status page at this loopback `ADDRESS`, as a second bridge on one computer must")

@@ -152,3 +152,19 @@ func TestAnInterruptAtThePasswordRestoresTheTerminal(t *testing.T) {
 		t.Error("the terminal no longer shows what is typed")
 	}
 }
+
+func TestInitOnATerminalOffersFoldersOfOneShapeAsMachines(t *testing.T) {
+	t.Parallel()
+	n := newNewcomer(t, sim.Options{})
+	n.addHall()
+	d := n.sitDown(n.plant.Addr(), "--name", "plc", "--security", "none", "--location", "acme", "--broker", n.broker.Addr())
+	d.answer("Which to forward", "Hall")
+	d.answer("Make them machines", "y")
+	d.answer("[press_1]", "")
+	d.answer("[press_2]", "press_1")
+	d.answer("already the location", "line2.press")
+	d.await("uabridge tail")
+	d.ends(0)
+	source := n.source()
+	n.says(fmt.Sprint(source.Places(), len(source.Tags), source.Tags[0].Exclude), "[plc press_1 line2.press] 5 [Press 1.** Press 2.**]")
+}

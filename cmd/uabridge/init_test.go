@@ -131,7 +131,8 @@ func TestInitInAScriptWritesAFileThatPassesTheCheck(t *testing.T) {
 	out := n.script(0, n.plant.Addr(), "--name", "press1", "--folder", "Oven", "--folder", "Press/Oven", "--folder", "ns=2;s=Press",
 		"--fingerprint", n.fingerprint(), "--username", "bridge", "--password-file", n.file("secret", "\ufeffs3cret\r\n"))
 	n.says(out, "umh.v1.acme.press1", "uabridge check -c "+n.path, "uabridge run -c ")
-	n.says(n.text(), "name: Oven\n", "name: Oven-2\n", "name: Press\n")
+	n.says(n.text(), "name: Oven\n", "name: Oven-2\n", "names: readable\n")
+	n.says(out, `"Press" is left out`)
 	if strings.Contains(out+n.text(), "s3cret") {
 		t.Error("the password is shown")
 	}
@@ -249,7 +250,7 @@ func TestEachLikelyMistakeSaysWhatToDoNext(t *testing.T) {
 		}, []string{"location: ", "use only a-z"}},
 		"a mistyped node": {sim.Options{}, func(n *newcomer) string {
 			return n.checkEdited(1, "folder: nsu=urn:plant;s=Oven", "node: ns=2;s=Oven.Temprature")
-		}, []string{"uabridge.yaml:34: ", "did you mean nsu=urn:plant;s=Oven.Temperature"}},
+		}, []string{"uabridge.yaml:36: ", "did you mean nsu=urn:plant;s=Oven.Temperature"}},
 		"a mistyped key": {sim.Options{}, func(n *newcomer) string {
 			return n.checkEdited(2, "interval:", "intervall:")
 		}, []string{"uabridge.yaml:28: ", "did you mean interval?"}},

@@ -67,11 +67,12 @@ func quantity(cell string) string {
 	return table.Guard(cell)
 }
 
-// Write writes the columns that some row fills, and always name.
-func Write(w io.Writer, rows []Row) error {
+// Write writes the columns that some row fills, name, and those that are wanted even if empty.
+func Write(w io.Writer, rows []Row, wanted ...string) error {
 	var used []column
 	for _, c := range columns {
-		if c.name == "name" || c.name == "node" && len(rows) == 0 || slices.ContainsFunc(rows, func(r Row) bool { return c.cell(r) != "" }) {
+		if filled := slices.ContainsFunc(rows, func(r Row) bool { return c.cell(r) != "" }); filled ||
+			c.name == "name" || c.name == "node" && len(rows) == 0 || slices.Contains(wanted, c.name) {
 			used = append(used, c)
 		}
 	}

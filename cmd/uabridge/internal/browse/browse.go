@@ -4,9 +4,12 @@ package browse
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/locate"
 	"github.com/uabridge/uabridge/opcua"
 )
 
@@ -15,6 +18,7 @@ type Options struct {
 	Depth       int // 0 for all levels
 	Properties  bool
 	Search      string // part of a path or a node id, in any letter case
+	AsFolder    bool   // only what a folder tag on the root would bring
 	WithParents bool   // of what Search finds, for a tree
 	Progress    func(found int)
 }
@@ -22,8 +26,24 @@ type Options struct {
 // Values holds each variable's value: one, or a structure's leaves.
 type Values map[opcua.NodeID][]opcua.Value
 
+// ParseStart reads a node id, or a browse path below Objects.
+func ParseStart(text string) (config.Address, error) {
+	node, err := opcua.ParseNodeID(text)
+	if err == nil || nearlyAnID.MatchString(text) {
+		return config.Address{Node: node}, err
+	}
+	path, err := config.ParsePath(text)
+	return config.Address{Node: opcua.ObjectsFolder()}.Below(path), err
+}
+
+var nearlyAnID = regexp.MustCompile(`(?i)^\s*(nsu?|[isgb])\s*=|^ns\d+\|`)
+
 // Find returns the root and what is to be shown below it, parents first.
-func Find(ctx context.Context, client *opcua.Client, root opcua.NodeID, o Options) ([]opcua.Node, error) {
+func Find(ctx context.Context, client *opcua.Client, start config.Address, o Options) ([]opcua.Node, error) {
+	root, err := locate.One(ctx, client, start)
+	if err != nil {
+		return nil, err
+	}
 	nodes, err := client.Describe(ctx, []opcua.NodeID{root})
 	if err != nil {
 		return nil, err
@@ -31,13 +51,14 @@ func Find(ctx context.Context, client *opcua.Client, root opcua.NodeID, o Option
 	if status := nodes[0].Status; status.Bad() {
 		return nil, fmt.Errorf("%w: leave the node out to see those that it has", &opcua.NodeError{Node: root, Status: status})
 	}
-	below, err := client.Walk(ctx, root, opcua.WalkOptions{Depth: o.Depth, Properties: o.Properties, Progress: o.Progress})
-	if err != nil {
-		return nil, err
+	var below []opcua.Node
+	if walk := (opcua.WalkOptions{Depth: o.Depth, Properties: o.Properties, Progress: o.Progress}); o.AsFolder {
+		nodes, err = client.Contents(ctx, nodes[0], walk)
+	} else {
+		below, err = client.Walk(ctx, root, walk)
 	}
-	nodes = append(nodes, below...)
-	if o.Search == "" {
-		return nodes, nil
+	if nodes = append(nodes, below...); err != nil || o.Search == "" {
+		return nodes, err
 	}
 	matches := search(nodes, o.Search, o.WithParents)
 	if len(matches) == 0 {

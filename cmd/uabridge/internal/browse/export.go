@@ -2,33 +2,9 @@ package browse
 
 import (
 	"encoding/json"
-	"slices"
-	"strings"
 
-	"github.com/uabridge/uabridge/bridge/config/tagfile"
 	"github.com/uabridge/uabridge/opcua"
-	"github.com/uabridge/uabridge/uns"
 )
-
-// Tags names each variable as a folder tag on the root would.
-func Tags(nodes []opcua.Node) []tagfile.Row {
-	var rows []tagfile.Row
-	for i, node := range nodes {
-		if !node.Variable || len(node.Path) == 0 && i+1 < len(nodes) { // a root whose parts are listed
-			continue
-		}
-		segments := slices.Clone(node.Path)
-		if len(segments) == 0 {
-			segments = []string{node.BrowseName}
-		}
-		for i := range segments {
-			segments[i] = uns.Escape(segments[i])
-		}
-		comment := strings.TrimSpace(Type(node) + " " + node.Unit)
-		rows = append(rows, tagfile.Row{Node: node.ID.String(), Name: strings.Join(segments, "."), Comment: comment})
-	}
-	return rows
-}
 
 // Type is a data type, with [] for an array.
 func Type(node opcua.Node) string {

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/config/tagfile"
+	"github.com/uabridge/uabridge/cmd/uabridge/internal/browse"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/term"
 )
@@ -44,10 +46,19 @@ sources:
     interval: 100ms
     # How long the server is asked to keep values while the bridge is away.
     hold: 2m
-    # A folder brings every variable below it; include and exclude narrow it.
-    # "uabridge browse ${source}" shows the node ids, and with --csv prints a file for tag_files.
-    tags:${tags}
+    # "Öl Druck" on the server is Oel_Druck in topics.
+    names: readable${tags}${machines}
 `
+
+const tagsText = `
+    # A folder brings every variable below it; include and exclude narrow it.
+    # "uabridge browse %s" shows the node ids, and with --csv prints a file for tag_files.
+    tags:`
+
+const machinesText = `
+    # A machine's location stands in place of the source's name. Its list holds paths below its root:
+    # delete the rows that you don't want, and fill in units and scales.
+    machines:`
 
 var plainYAML = regexp.MustCompile(`^[A-Za-z/][\w./=;:-]*\w$`)
 
@@ -91,18 +102,19 @@ func absolutePath(path string) string {
 }
 
 // render writes the configuration, with stand-ins for what hasn't been answered yet.
-func (s *setup) render(passwordFile string) []byte {
+func (s *setup) render(passwordFile string, draft bool) []byte {
 	brokers, picks := s.Brokers, s.picks
 	if len(brokers) == 0 {
 		brokers = []string{"umh.example"}
 	}
-	if len(picks) == 0 {
-		picks = []pick{{opcua.Node{ID: opcua.ObjectsFolder()}, "Objects"}}
+	if len(picks)+len(s.machines) == 0 {
+		picks = []pick{{place: place{Node: opcua.Node{ID: opcua.ObjectsFolder()}}, name: "Objects"}}
 	}
 	name := cmp.Or(s.Name, "line1")
 	parts := map[string]string{
 		"location": yamlValue(cmp.Or(s.Location, "acme")), "data_dir": yamlValue(s.DataDir), "name": yamlValue(name),
-		"product": term.Safe(s.product), "source": term.Safe(name), "access": s.access(passwordFile),
+		"product": term.Safe(s.product), "access": s.access(passwordFile),
+		"tags": renderTags(name, picks), "machines": renderMachines(s.machines, draft),
 	}
 	for _, broker := range brokers {
 		parts["brokers"] += "\n    - " + yamlValue(broker)
@@ -110,21 +122,58 @@ func (s *setup) render(passwordFile string) []byte {
 	if s.Listen != "" {
 		parts["http"] = "\n\nhttp:\n  listen: " + yamlValue(s.Listen)
 	}
+	return []byte(os.Expand(fileText, func(part string) string { return parts[part] }))
+}
+
+func renderTags(source string, picks []pick) string {
+	if len(picks) == 0 {
+		return ""
+	}
+	text := fmt.Appendf(nil, tagsText, term.Safe(source))
 	for _, pick := range picks {
 		kind := "folder"
 		if pick.Variable {
 			kind = "node"
 		}
-		parts["tags"] += "\n      - " + kind + ": " + yamlValue(pick.ID.String()) + "\n        name: " + yamlValue(pick.Name)
+		text = fmt.Appendf(text, "\n      - %s: %s\n        name: %s", kind, yamlValue(pick.ID.String()), yamlValue(pick.name))
+		if pick.exclude != nil {
+			text = append(text, "\n        # These come with another folder or a machine.\n        exclude:"...)
+		}
+		for _, pattern := range pick.exclude {
+			text = append(text, "\n          - "+yamlValue(pattern)...)
+		}
 	}
-	return []byte(os.Expand(fileText, func(part string) string { return parts[part] }))
+	return string(text)
 }
 
-var draftLine = regexp.MustCompile(`(?m)^.*?draft:\d+: `)
+// renderMachines names a root by its path from Objects where that is known, since a download may
+// renumber the nodes. A draft has no lists on disk yet.
+func renderMachines(machines []machine, draft bool) string {
+	if len(machines) == 0 {
+		return ""
+	}
+	text := []byte(machinesText)
+	for _, m := range machines {
+		text = append(text, "\n      - location: "+yamlValue(m.location)...)
+		if m.address.Node == opcua.ObjectsFolder() && m.address.Path != "" {
+			text = append(text, "\n        root: {path: "+yamlValue(string(m.address.Path))+"}"...)
+		} else if !m.ID.IsZero() {
+			text = append(text, "\n        root: "+yamlValue(m.ID.String())...)
+		}
+		if draft {
+			text = append(text, "\n        tags: {path: .}"...)
+		} else {
+			text = append(text, "\n        tag_files: "+yamlValue(m.list.file)...)
+		}
+	}
+	return string(text)
+}
+
+var draftLine = regexp.MustCompile(`(?m)^.*?draft:\d+: | at \S*draft:\d+`)
 
 // validate has the configuration's own reader judge the answers so far, so that init takes what it does.
 func (s *setup) validate() error {
-	cfg, err := config.Parse(s.beside("draft"), s.render(absolutePath(s.PasswordFile)))
+	cfg, err := config.Parse(s.beside("draft"), s.render(absolutePath(s.PasswordFile), true))
 	if err != nil {
 		return errors.New(draftLine.ReplaceAllString(err.Error(), ""))
 	}
@@ -146,6 +195,9 @@ func (s *setup) save(ctx context.Context) error {
 	if err := s.validate(); err != nil {
 		return err
 	}
+	if err := s.saveLists(ctx); err != nil {
+		return err
+	}
 	passwordFile := absolutePath(s.PasswordFile)
 	if s.typed {
 		passwordFile = s.Name + ".password"
@@ -153,7 +205,25 @@ func (s *setup) save(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.write(s.Path, s.render(passwordFile), 0o644)
+	return s.write(s.Path, s.render(passwordFile, false), 0o644)
+}
+
+// saveLists writes none unless it may write all.
+func (s *setup) saveLists(ctx context.Context) error {
+	for _, list := range s.lists {
+		if err := s.mayReplace(ctx, s.beside(list.file)); err != nil {
+			return err
+		}
+	}
+	for _, list := range s.lists {
+		var text bytes.Buffer
+		_ = tagfile.Write(&text, list.rows, browse.ToFillIn...) // a Buffer can't fail
+		if err := s.write(s.beside(list.file), text.Bytes(), 0o644); err != nil {
+			return err
+		}
+		s.Say("Wrote the machines' list %s. Before the first run, fill in its units and scales with a spreadsheet.", s.beside(list.file))
+	}
+	return nil
 }
 
 func (s *setup) savePassword(ctx context.Context, path string) error {

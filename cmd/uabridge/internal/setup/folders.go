@@ -13,48 +13,62 @@ import (
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/term"
-	"github.com/uabridge/uabridge/uns"
 )
 
 // maxOffered is how many entries of a folder are listed. The others can be chosen by name.
 const maxOffered = 50
 
-// pick is a folder or a variable that goes into the file.
-type pick struct {
-	opcua.Node
-	Name string // in topics
-}
-
 // picker chooses among a server's folders.
 type picker struct {
 	*setup
 	client *opcua.Client
-	trail  [][]opcua.Node // the entries of each folder that was opened, the present one last
+	trail  [][]place // the entries of each folder that was opened, the present one last
 }
 
 func (s *setup) chooseFolders(ctx context.Context, client *opcua.Client) error {
 	p := &picker{setup: s, client: client}
-	top, err := p.entries(ctx, opcua.ObjectsFolder())
+	objects := opcua.ObjectsFolder()
+	top, err := p.entries(ctx, place{opcua.Node{ID: objects}, config.Address{Node: objects}})
 	if err != nil {
 		return err
 	}
 	// The standard's own folders, such as Aliases, hold nothing of a plant.
-	top = slices.DeleteFunc(top, func(n opcua.Node) bool { return !strings.HasPrefix(n.ID.String(), "ns") })
-	p.trail = [][]opcua.Node{top}
+	p.trail = [][]place{slices.DeleteFunc(top, func(n place) bool { return !strings.HasPrefix(n.ID.String(), "ns") })}
+	defer p.keepAlive(ctx)()
+	if err := p.takeMachines(ctx); err != nil {
+		return err
+	}
+	if err := p.pickFolders(ctx); err != nil {
+		return err
+	}
+	var repeats []pick
+	s.picks, repeats = withoutRepeats(s.machines, s.picks)
+	for _, repeat := range repeats {
+		s.Say("%q is left out, since its variables come with another folder.", repeat.BrowseName)
+	}
+	if err := p.offerMachines(ctx); err != nil {
+		return err
+	}
+	s.picks, _ = withoutRepeats(s.machines, s.picks)
+	return p.makeLists(ctx)
+}
+
+func (p *picker) pickFolders(ctx context.Context) (err error) {
 	switch {
-	case len(s.Folders) > 0:
-		return p.take(ctx, s.Folders)
-	case len(top) == 0:
+	case len(p.Folders) > 0:
+		return p.take(ctx, p.Folders)
+	case len(p.Machines) > 0:
+		return nil
+	case len(p.present()) == 0:
 		return errors.New("the server shows this user no folders. Check that its tags are released for OPC UA, " +
 			"or name a node id with --folder")
-	case !s.Interactive():
+	case !p.Interactive():
 		p.offer()
 		return cli.Usage(errors.New("there is no terminal to ask on: choose from these with --folder NAME, or take them with --folder all"))
 	}
-	defer p.keepAlive(ctx)()
-	for len(s.picks) == 0 && err == nil {
+	for len(p.picks) == 0 && err == nil {
 		p.offer()
-		_, err = s.Ask(ctx, "Which to forward: numbers or names with commas, or all; 1/ looks inside, .. goes back", "",
+		_, err = p.Ask(ctx, "Which to forward: numbers or names with commas, or all; 1/ looks inside, .. goes back", "",
 			func(answer string) error { return p.answer(ctx, answer) })
 	}
 	return err
@@ -76,11 +90,16 @@ func (p *picker) keepAlive(ctx context.Context) func() {
 	return stop
 }
 
-func (p *picker) entries(ctx context.Context, folder opcua.NodeID) ([]opcua.Node, error) {
-	return p.client.Walk(ctx, folder, opcua.WalkOptions{Depth: 1})
+func (p *picker) entries(ctx context.Context, folder place) ([]place, error) {
+	nodes, err := p.client.Walk(ctx, folder.ID, opcua.WalkOptions{Depth: 1})
+	entries := make([]place, len(nodes))
+	for i, node := range nodes {
+		entries[i] = folder.child(node)
+	}
+	return entries, err
 }
 
-func (p *picker) present() []opcua.Node { return p.trail[len(p.trail)-1] }
+func (p *picker) present() []place { return p.trail[len(p.trail)-1] }
 
 func (p *picker) offer() {
 	entries := p.present()
@@ -107,7 +126,7 @@ func (p *picker) answer(ctx context.Context, answer string) error {
 		if err != nil {
 			return err
 		}
-		entries, err := p.entries(ctx, node.ID)
+		entries, err := p.entries(ctx, node)
 		if err == nil {
 			p.trail = append(p.trail, entries)
 		}
@@ -133,20 +152,19 @@ func (p *picker) take(ctx context.Context, choices []string) error {
 			if err != nil {
 				return err
 			}
-			if !slices.ContainsFunc(nodes, func(n opcua.Node) bool { return n.ID == node.ID }) {
+			if !slices.ContainsFunc(nodes, func(n place) bool { return n.ID == node.ID }) {
 				nodes = append(nodes, node)
 			}
 		}
 	}
 	var picks []pick
-	taken := map[string]bool{}
 	for _, node := range nodes {
-		variables, err := p.count(ctx, node)
+		pick, err := p.walk(ctx, node)
 		switch {
 		case err != nil:
 			return err
-		case variables > 0:
-			picks = append(picks, pick{node, freeName(uns.Escape(node.BrowseName), taken)})
+		case node.Variable || countTags(pick.below) > 0:
+			picks = append(picks, pick)
 		case !all:
 			return fmt.Errorf("%q has no variables: choose another", node.BrowseName)
 		}
@@ -157,21 +175,12 @@ func (p *picker) take(ctx context.Context, choices []string) error {
 	return nil
 }
 
-// freeName keeps two folders of one name off each other's topics.
-func freeName(wish string, taken map[string]bool) string {
-	name := wish
-	for i := 2; taken[name]; i++ {
-		name = wish + "-" + strconv.Itoa(i)
+// walk finds a folder's variables, so that the file names none that the bridge couldn't use.
+func (p *picker) walk(ctx context.Context, node place) (pick, error) {
+	if node.Variable && !node.Replaced {
+		return pick{place: node}, nil
 	}
-	taken[name] = true
-	return name
-}
-
-// count walks a folder, so that the file names none that the bridge couldn't use.
-func (p *picker) count(ctx context.Context, node opcua.Node) (variables int, err error) {
-	if node.Variable {
-		return 1, nil
-	}
+	node.Variable = false // its children come in its place
 	told := time.Now()
 	below, err := p.client.Walk(ctx, node.ID, opcua.WalkOptions{Progress: func(found int) {
 		if time.Since(told) > 2*time.Second {
@@ -179,21 +188,16 @@ func (p *picker) count(ctx context.Context, node opcua.Node) (variables int, err
 			told = time.Now()
 		}
 	}})
-	for _, n := range below {
-		if n.Variable {
-			variables++
-		}
-	}
-	if variables > 0 {
+	if variables := countTags(below); variables > 0 {
 		p.Say("Variables in %q: %d.", node.BrowseName, variables)
 	}
-	return variables, err
+	return pick{place: node, below: below}, err
 }
 
 // find takes an entry's number or name, a path of names with slashes, or a node id.
-func (p *picker) find(ctx context.Context, choice string) (node opcua.Node, err error) {
+func (p *picker) find(ctx context.Context, choice string) (node place, err error) {
 	entries := p.present()
-	if number, err := strconv.Atoi(choice); err == nil && len(p.Folders) == 0 && number >= 1 && number <= len(entries) {
+	if number, err := strconv.Atoi(choice); err == nil && len(p.Folders)+len(p.Machines) == 0 && number >= 1 && number <= len(entries) {
 		return entries[number-1], nil
 	}
 	if node, err = entryNamed(choice, entries); err == nil {
@@ -204,9 +208,9 @@ func (p *picker) find(ctx context.Context, choice string) (node opcua.Node, err 
 	} else if strings.Contains(choice, "=") {
 		return node, err
 	}
-	for i, name := range strings.Split(strings.Trim(choice, "/"), "/") {
+	for i, name := range config.Path(choice).Names() {
 		if i > 0 {
-			if entries, err = p.entries(ctx, node.ID); err != nil {
+			if entries, err = p.entries(ctx, node); err != nil {
 				return node, err
 			}
 		}
@@ -214,21 +218,29 @@ func (p *picker) find(ctx context.Context, choice string) (node opcua.Node, err 
 			return node, err
 		}
 	}
-	return node, nil
+	return node, err
 }
 
-func (p *picker) describe(ctx context.Context, id opcua.NodeID) (opcua.Node, error) {
+// describe names the node's namespace as a walk does, so that it is recognised within another folder.
+func (p *picker) describe(ctx context.Context, id opcua.NodeID) (place, error) {
 	nodes, err := p.client.Describe(ctx, []opcua.NodeID{id})
 	if err != nil {
-		return opcua.Node{}, err
+		return place{}, err
 	}
-	if status := nodes[0].Status; status.Bad() {
-		return opcua.Node{}, fmt.Errorf("%w: choose a folder by its name", &opcua.NodeError{Node: id, Status: status})
+	node := nodes[0]
+	if node.Status.Bad() {
+		return place{}, fmt.Errorf("%w: choose a folder by its name", &opcua.NodeError{Node: id, Status: node.Status})
 	}
-	return nodes[0], nil
+	if index, identifier, _ := strings.Cut(id.String(), ";"); strings.HasPrefix(index, "ns=") && node.Namespace != "" {
+		uri := strings.NewReplacer("%", "%25", ";", "%3B").Replace(node.Namespace)
+		if lasting, err := opcua.ParseNodeID("nsu=" + uri + ";" + identifier); err == nil && lasting.NamespaceURI() == node.Namespace {
+			node.ID = lasting
+		}
+	}
+	return place{node, config.Address{Node: node.ID}}, nil
 }
 
-func entryNamed(name string, entries []opcua.Node) (opcua.Node, error) {
+func entryNamed(name string, entries []place) (place, error) {
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		if names[i] = entry.Path[0]; names[i] == name {
@@ -236,7 +248,7 @@ func entryNamed(name string, entries []opcua.Node) (opcua.Node, error) {
 		}
 	}
 	if near := config.Nearest(name, names); near != "" {
-		return opcua.Node{}, fmt.Errorf("there is no folder %q: did you mean %q?", name, near)
+		return place{}, fmt.Errorf("there is no folder %q: did you mean %q?", name, near)
 	}
-	return opcua.Node{}, fmt.Errorf("there is no folder %q: choose one such as %q", name, names[:min(len(names), 10)])
+	return place{}, fmt.Errorf("there is no folder %q: choose one such as %q", name, names[:min(len(names), 10)])
 }

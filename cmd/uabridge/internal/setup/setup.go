@@ -36,7 +36,8 @@ type Options struct {
 	Name, Location, Listen string
 	DataDir                string
 	Brokers, Folders       []string
-	Force                  bool // replace existing files without asking
+	Machines               []string // each as LOCATION=FOLDER
+	Force                  bool     // replace existing files without asking
 }
 
 // Result describes the configuration that was written.
@@ -56,6 +57,8 @@ type setup struct {
 	replaceable map[string]bool // the existing files that may be written over
 	product     string
 	picks       []pick
+	machines    []machine
+	lists       []*list
 }
 
 // Run writes a configuration.
@@ -66,8 +69,12 @@ func Run(ctx context.Context, o Options, prompt cli.Prompt) (Result, error) {
 	if errors.Is(err, cli.ErrInterrupted) {
 		err = fmt.Errorf("%w; no configuration was written", err)
 	}
+	prefix := uns.Prefix + s.Location
+	if len(s.machines) == 0 {
+		prefix += "." + s.Name
+	}
 	return Result{
-		Path: s.Path, TopicPrefix: uns.Prefix + s.Location + "." + s.Name,
+		Path: s.Path, TopicPrefix: prefix,
 		ForService: s.DataDir == ServiceDataDir && filepath.Clean(s.Path) == filepath.Join(ServiceConfigDir, defaultFile),
 	}, err
 }
@@ -92,6 +99,13 @@ func (s *setup) run(ctx context.Context) error {
 func (s *setup) checkFlags() error {
 	if err := s.findDataDir(); err != nil {
 		return err
+	}
+	for _, flag := range s.Machines {
+		location, folder, _ := strings.Cut(flag, "=")
+		if folder == "" || location == "ns" || location == "nsu" {
+			return fmt.Errorf("--machine %s: write LOCATION=FOLDER, such as line1.press=Hall/Press1", flag)
+		}
+		s.machines = append(s.machines, machine{location: strings.TrimSpace(location)})
 	}
 	switch err := s.validate(); {
 	case err != nil || s.Interactive():
@@ -171,7 +185,7 @@ func (s *setup) askName(ctx context.Context) (err error) {
 
 func (s *setup) askPlace(ctx context.Context) (err error) {
 	if s.Location == "" {
-		_, err = s.Ask(ctx, "Its location, as enterprise.site.area", "",
+		_, err = s.Ask(ctx, "The server's location, as enterprise.site.area", "",
 			s.validated(func(location string) { s.Location = location }, "acme.cologne.press"))
 	}
 	if err == nil && len(s.Brokers) == 0 {
