@@ -66,7 +66,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The broker rejected {{ $value }} messages from {{ $labels.instance }}"
-          description: "The log says why. Mend that, then run: uabridge spool retry"
+          description: "The log says why. Fix that, then run: uabridge spool retry"
 
       - alert: UabridgeConfigRefused
         expr: uabridge_config_refused == 1

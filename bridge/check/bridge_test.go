@@ -13,6 +13,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/web"
 	"github.com/uabridge/uabridge/internal/promise"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 )
 
@@ -31,7 +32,7 @@ func (s *site) runBridge() (*bridge.Bridge, func()) {
 		}
 	})
 	s.Cleanup(stop)
-	eventually(s, "the bridge to store values", func() bool {
+	wait.Until(s, "the bridge to store values", func() bool {
 		sources := b.Status().Sources
 		return len(sources) == 1 && sources[0].Values > 0 && sources[0].Guarantee != nil
 	})
@@ -84,7 +85,7 @@ func absence(t *testing.T, o sim.Options, share float64) (counts promise.Counts,
 	checker.Allow("server_overflow", time.Time{}, time.Time{})
 	checker.Allow("subscription_lost", time.Time{}, time.Time{})
 	_, stop := s.runBridge()
-	eventually(t, "values in the UNS", func() bool { return checker.Counts().Delivered > 3 })
+	wait.Until(t, "values in the UNS", func() bool { return checker.Counts().Delivered > 3 })
 	left := time.Now()
 	stop()
 	time.Sleep(time.Until(left.Add(time.Duration(share * float64(promised)))))

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
@@ -98,7 +99,7 @@ func TestAnInterruptLeavesNoSession(t *testing.T) {
 			if ctx.Err() == nil {
 				t.Fatal("the check never came that far")
 			}
-			eventually(t, "the sessions to end", func() bool { return s.plant.Stats().Sessions == 0 })
+			wait.Until(t, "the sessions to end", func() bool { return s.plant.Stats().Sessions == 0 })
 		})
 	}
 }

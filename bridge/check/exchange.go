@@ -76,23 +76,23 @@ func (s *source) tryExchange(ctx context.Context, client *opcua.Client, near *ne
 }
 
 func (s *source) judgeRole(r role, node opcua.Node, value opcua.Value, readOnly bool) {
-	complain := func(level Level, text string) { s.addAt(level, r.at, "%s: %s %s", r.name, r.node, text) }
+	report := func(level Level, text string) { s.addAt(level, r.at, "%s: %s %s", r.name, r.node, text) }
 	boolean := node.DataType == "Boolean" && !node.Array || !value.Status.Bad() && value.Kind == opcua.Bool && value.Field == nil
 	switch {
 	case node.Status.Bad():
-		complain(Problem, "is refused with "+node.Status.String()+": give the user access to it on the server")
+		report(Problem, "is refused with "+node.Status.String()+": give the user access to it on the server")
 	case !node.Variable:
-		complain(Problem, "is not a variable: name one of those below it")
+		report(Problem, "is not a variable: name one of those below it")
 	case r.boolean && !boolean:
 		if node.Array {
 			node.DataType += "[]"
 		}
-		complain(Problem, "has the type "+node.DataType+": name a Boolean")
+		report(Problem, "has the type "+node.DataType+": name a Boolean")
 	case r.written && readOnly:
-		complain(Problem, "is read-only for this user: make it writable on the server")
+		report(Problem, "is read-only for this user: make it writable on the server")
 	case r.written && value.Field != nil:
-		complain(Problem, "is a structure, which can't be written: name one of its members")
+		report(Problem, "is a structure, which can't be written: name one of its members")
 	case value.Status.Bad() && (r.boolean || !r.written):
-		complain(Warning, "has the status "+value.Status.String()+", and the handshake waits while it does: check it on the server")
+		report(Warning, "has the status "+value.Status.String()+", and the handshake waits while it does: check it on the server")
 	}
 }

@@ -138,12 +138,3 @@ func show(r Report) []byte {
 	text, _ := json.MarshalIndent(r, "", " ")
 	return text
 }
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
-}

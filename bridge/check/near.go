@@ -34,7 +34,8 @@ type listing struct {
 
 // missing says that the server lacks a node, and what to do.
 func (n *neighbours) missing(ctx context.Context, id opcua.NodeID, source string) string {
-	if n.asked++; n.asked <= maxSuggestions {
+	n.asked++
+	if n.asked <= maxSuggestions {
 		for _, root := range []opcua.NodeID{parentOf(id), opcua.ObjectsFolder()} {
 			if node, ok := n.below(ctx, root).nearest(id); ok {
 				return fmt.Sprintf("the server has no node %s: did you mean %s (%s)?", id, node.ID, node.BrowseName)
@@ -44,7 +45,7 @@ func (n *neighbours) missing(ctx context.Context, id opcua.NodeID, source string
 	return fmt.Sprintf("the server has no node %s: look for it with `uabridge browse %s`", id, source)
 }
 
-// below is empty where root can't be walked: a suggestion is only a kindness.
+// below is empty where root can't be walked: a suggestion is optional.
 func (n *neighbours) below(ctx context.Context, root opcua.NodeID) *listing {
 	if known, ok := n.listings[root]; ok {
 		return known

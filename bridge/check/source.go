@@ -15,8 +15,8 @@ import (
 	"github.com/uabridge/uabridge/opcua"
 )
 
-// tolerableSkew is more than the delay of a slow link, and less than anyone would call on time.
-const tolerableSkew = 2 * time.Second
+// maxSkew is more than the delay of a slow link, and less than anyone would call on time.
+const maxSkew = 2 * time.Second
 
 // signalPrefix starts the key of a trigger's item. A tag's starts with its contract.
 const signalPrefix = "signal."
@@ -100,8 +100,8 @@ func (s *source) judgeClock(skew time.Duration) {
 	if skew < 0 {
 		side = "behind"
 	}
-	if skew.Abs() <= tolerableSkew {
-		s.add(OK, "its clock is within %s of ours", short(tolerableSkew))
+	if skew.Abs() <= maxSkew {
+		s.add(OK, "its clock is within %s of ours", short(maxSkew))
 		return
 	}
 	s.add(Warning, "its clock is %s %s ours, and values carry its time: set the clock that is wrong, best by NTP", short(skew.Abs()), side)
@@ -137,16 +137,16 @@ func (s *source) resolve(ctx context.Context, client *opcua.Client, near *neighb
 // judgeItems reports on each tag. It returns false if the running bridge's word had to be taken.
 func (s *source) judgeItems(watched opcua.Watched) bool {
 	refused := make(map[string]opcua.Status, len(watched.Report.Refused))
-	var crowded []string
+	var overLimit []string
 	for _, refusal := range watched.Report.Refused {
 		if refused[refusal.Key] = refusal.Status; noRoom(refusal.Status) {
-			crowded = append(crowded, refusal.Key)
+			overLimit = append(overLimit, refusal.Key)
 		}
 	}
-	if crowded != nil && s.quoteRunningBridge("it takes only "+count(watched.Report.Items, "more item")) {
+	if overLimit != nil && s.quoteRunningBridge("it takes only "+count(watched.Report.Items, "more item")) {
 		return false
 	}
-	for _, key := range crowded {
+	for _, key := range overLimit {
 		if trigger, ok := strings.CutPrefix(key, signalPrefix); ok {
 			s.add(Warning, "the server has no room to watch the trigger %s, so its handshake will be slow: take fewer tags", trigger)
 		}

@@ -90,7 +90,7 @@ func (l *list) losses(s status.Status) {
 	}
 	if n := s.Spool.Rejected; n > 0 {
 		l.add(Warning, "The broker rejected "+Count(n, "message"),
-			"They are set aside on disk, and the log says why. Mend that, then run: uabridge spool retry")
+			"They are set aside on disk, and the log says why. Fix that, then run: uabridge spool retry")
 	}
 	if n := s.Spool.Unreadable; n > 0 {
 		l.add(Warning, Count(n, "notification")+" couldn't be decoded",
@@ -117,7 +117,7 @@ func (l *list) source(s status.Status, source status.Source) {
 	}
 }
 
-// recentGaps goes by the announcement: the values that a full spool gives up are its oldest.
+// recentGaps goes by the announcement: the values that a full spool deletes are its oldest.
 func recentGaps(s status.Status) []status.Gap {
 	return slices.DeleteFunc(slices.Clone(s.Gaps), func(gap status.Gap) bool {
 		return ago(s, gap.AnnouncedMS) > recentSeconds

@@ -189,12 +189,3 @@ func (a answer) want(t *testing.T, code int, part string) {
 		t.Errorf("got %d %.300q, want %d with %q", a.code, a.body, code, part)
 	}
 }
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
-}

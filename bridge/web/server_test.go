@@ -12,6 +12,7 @@ import (
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/internal/wait"
 )
 
 var everyRoute = []string{
@@ -161,7 +162,7 @@ func TestRequestsPastTheLimitAreRefusedAtOnce(t *testing.T) {
 	for range maxRequests {
 		waiting.Go(func() { send(t, server, "GET /healthz").want(t, 200, "") })
 	}
-	eventually(t, "every request to reach the bridge", func() (all bool) {
+	wait.Until(t, "every request to reach the bridge", func() (all bool) {
 		p.with(func() { all = p.calls == maxRequests })
 		return all
 	})

@@ -91,7 +91,8 @@ var logEnd = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 func (a *app) withProgress(visit func(uns.Message) error) func(uns.Message) error {
 	read, told := 0, time.Now()
 	return func(m uns.Message) error {
-		if read++; read%10_000 == 0 && time.Since(told) > 5*time.Second {
+		read++
+		if read%10_000 == 0 && time.Since(told) > 5*time.Second {
 			told = time.Now()
 			a.log.Info().Int("messages", read).Time("reached", m.Time).Msg("reading the UNS")
 		}

@@ -95,7 +95,8 @@ func printCheckPart(w io.Writer, part *check.Part) (problems int) {
 		if finding.At != "" {
 			text = finding.At + ": " + text
 		}
-		if counts[finding.Level]++; counts[finding.Level] <= maxFindings {
+		counts[finding.Level]++
+		if counts[finding.Level] <= maxFindings {
 			fmt.Fprintf(w, "  %-8s %s\n", labels[finding.Level], term.Safe(text))
 		}
 	}

@@ -114,7 +114,8 @@ func (m *MES) book(s subject, key string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	counts, known := m.counts[s.path], m.keys[s]
-	if counts.Calls++; !slices.Contains(known, key) {
+	counts.Calls++
+	if !slices.Contains(known, key) {
 		counts.Effects++
 		counts.Twice += min(len(known), 1)
 		m.keys[s] = append(known, key)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 )
 
 func TestACallPassesOnPayloadAndKeyUnchangedWithoutASource(t *testing.T) {
@@ -51,8 +52,8 @@ func TestTheDeliveryLogThroughACallSumsTo375WithFourKeysOverARestart(t *testing.
 	r.life.Load().Stop()
 	l := r.reboot(r.cutPower(), calls)
 	deliver("m2", "m1", "m4", "m3")
-	eventually(t, "all four", func() bool { return r.flow("mes").Results["repeat"]+r.flow("mes").Results["delivered"] >= 4 })
-	eventually(t, "four keys", func() bool { return l.Status().Keys == 4 })
+	wait.Until(t, "all four", func() bool { return r.flow("mes").Results["repeat"]+r.flow("mes").Results["delivered"] >= 4 })
+	wait.Until(t, "four keys", func() bool { return l.Status().Keys == 4 })
 	l.Stop()
 	mu.Lock()
 	defer mu.Unlock()
@@ -97,11 +98,11 @@ func TestAnMESThatIsDownHoldsUpNoOtherCall(t *testing.T) {
 		batch[i] = [2]string{fmt.Sprintf("[%d]", i), "{}"}
 	}
 	r.publishAll("umh.v1.acme.line2._record.x", batch)
-	eventually(t, "the bound on pending messages", func() bool { return l.Status().Pending >= 1024 })
+	wait.Until(t, "the bound on pending messages", func() bool { return l.Status().Pending >= 1024 })
 	r.awaitProblem("mes", "502 Bad Gateway")
 	r.work(good)
-	eventually(t, "the record", func() bool { return r.mes.Counts(station.Finished).Effects == 1 })
-	eventually(t, "no more than the bound", func() bool { return l.Status().Pending == 1024 })
+	wait.Until(t, "the record", func() bool { return r.mes.Counts(station.Finished).Effects == 1 })
+	wait.Until(t, "no more than the bound", func() bool { return l.Status().Pending == 1024 })
 }
 
 func TestMessagesThatExpireUnreadBecomeGaps(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool/spooltest"
 )
 
@@ -75,7 +76,7 @@ func crashAt(r *rig, step int64, machine string) bool {
 	})
 	finished := make(chan bool, 1)
 	go func() { finished <- workThrough(asking, r, machine) }()
-	eventually(r, "the crash or the end", func() bool {
+	wait.Until(r, "the crash or the end", func() bool {
 		return len(cut) > 0 || len(finished) > 0 && r.mes.Counts(station.Finished).Effects > 0 && r.get("FinishedAck") == false
 	})
 	crashed := left.Swap(-1) <= 0
@@ -136,7 +137,7 @@ func workThrough(asking context.Context, r *rig, machine string) bool {
 
 func checkEffects(r *rig, finished []string) {
 	for _, part := range finished {
-		eventually(r, "the record of "+part, func() bool { return r.mes.Keys(station.Finished, part) != nil })
+		wait.Until(r, "the record of "+part, func() bool { return r.mes.Keys(station.Finished, part) != nil })
 		for _, path := range []string{station.Release, station.Finished} {
 			if keys := r.mes.Keys(path, part); !slices.Equal(keys, []string{keyOf(part)}) {
 				r.Errorf("%s has the effects %q on %s", part, keys, path)

@@ -1,7 +1,7 @@
 // Package exchange runs a bridge's records, requests, writes and calls, each taking effect once.
 //
 // It only wires the parts together: handshake faces the machines, write sets their nodes, call
-// faces an MES, and journal tells of all three. Whatever they send goes through the spool's urgent
+// faces an MES, and journal records the outcomes of all three. Whatever they send goes through the spool's urgent
 // queue, and whatever they remember is spool state under "exchange/".
 //
 // Each consumer reads the whole Kafka topic, so there are as few as can be without one flow holding
@@ -41,7 +41,7 @@ type Exchange struct {
 // machine is the flows of one source.
 type machine struct {
 	link   *plc.Link
-	desk   *handshake.Desk
+	runner *handshake.Runner
 	writer *write.Writer
 }
 
@@ -65,7 +65,7 @@ func Start(ctx context.Context, cfg *config.Config, sp *spool.Spool, log zerolog
 	ctx, x.cancel = context.WithCancel(ctx)
 	for _, source := range cfg.Sources {
 		link := plc.NewLink(source.Name, nodesOf(source), sp)
-		x.machines[source.Name] = &machine{link, handshake.NewDesk(source, link, x.journal), write.NewWriter(source, link, x.journal)}
+		x.machines[source.Name] = &machine{link, handshake.NewRunner(source, link, x.journal), write.NewWriter(source, link, x.journal)}
 	}
 	x.readForMachines(cfg)
 	for _, c := range cfg.Calls {
@@ -75,12 +75,12 @@ func Start(ctx context.Context, cfg *config.Config, sp *spool.Spool, log zerolog
 		x.running.Go(func() { x.keepKeys(ctx) })
 	}
 	for _, r := range x.readers {
-		// The place comes first: a new group must not begin after the first request or reply.
-		r.place(ctx)
+		// Its start is fixed first: a new group must not begin after the first request or reply.
+		r.loadGroup(ctx)
 		x.running.Go(func() { r.run(ctx) })
 	}
 	for _, m := range x.machines {
-		x.running.Go(func() { m.desk.Run(ctx) })
+		x.running.Go(func() { m.runner.Run(ctx) })
 		x.running.Go(func() { m.writer.Run(ctx) })
 	}
 	return x
@@ -116,7 +116,7 @@ func (x *Exchange) Stop() {
 func (x *Exchange) Connected(source string, client *opcua.Client) {
 	if m := x.machines[source]; m != nil {
 		m.link.Set(client)
-		m.desk.Wake()
+		m.runner.Wake()
 		m.writer.Wake()
 	}
 }
@@ -124,7 +124,7 @@ func (x *Exchange) Connected(source string, client *opcua.Client) {
 // Wake says that one of a source's Signals may have changed. It never blocks.
 func (x *Exchange) Wake(source string) {
 	if m := x.machines[source]; m != nil {
-		m.desk.Wake()
+		m.runner.Wake()
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 )
 
@@ -21,7 +22,7 @@ func TestARecordIsConfirmedOnceOnDiskAndNeedsNoBroker(t *testing.T) {
 	r := newRig(t)
 	r.kafka.Cut()
 	r.start(r.source(recordsOnly))
-	r.settle()
+	r.awaitTwoPolls()
 	var syncing atomic.Bool
 	r.disk.SetHook(func(operation, _ string) error {
 		if operation == "sync" && !syncing.Swap(true) {
@@ -50,9 +51,9 @@ func TestARequestIsConfirmedOnlyOnceTheBrokerHasItAndHoldsUpNoRecord(t *testing.
 	r.kafka.Cut()
 	l := r.start(r.whole())
 	r.raise("Ask", good)
-	eventually(t, "the request on disk", func() bool { return l.spool.Stats().UrgentBacklog == 1 })
+	wait.Until(t, "the request on disk", func() bool { return l.spool.Stats().UrgentBacklog == 1 })
 	must(t, r.machine.Finish(r.ctx, good, 1))
-	if r.settle(); r.get("AskAck") == true {
+	if r.awaitTwoPolls(); r.get("AskAck") == true {
 		t.Fatal("the request is confirmed, and the broker doesn't have it")
 	}
 	r.kafka.Restore()
@@ -77,7 +78,7 @@ func TestAMachineThatMovesOnGetsOnlyItsOwnAnswer(t *testing.T) {
 			r.awaitResult("part_release", "confirmed", 2)
 			r.publish(replies, keyOf("101"), `{"part":"101","station":3,"approved":true}`)
 			r.awaitResult("part_release", "stale", 1)
-			if r.settle(); r.get("ReplyReady") == true || r.get("Approved") == true {
+			if r.awaitTwoPolls(); r.get("ReplyReady") == true || r.get("Approved") == true {
 				t.Error("the answer for 101 was written")
 			}
 			r.publish(replies, "", `{"part":102,"station":3.0,"approved":false}`)
@@ -107,7 +108,7 @@ func TestARepeatedRequestGetsItsStoredReplyWithoutACall(t *testing.T) {
 		}
 		first[reply.key] = string(reply.Payload)
 	}
-	eventually(t, "two requests' keys and a record's", func() bool { return r.life.Load().Status().Keys == 3 })
+	wait.Until(t, "two requests' keys and a record's", func() bool { return r.life.Load().Status().Keys == 3 })
 }
 
 func TestFieldsThatChangeWhileTheyAreReadAreNotMixed(t *testing.T) {
@@ -115,7 +116,7 @@ func TestFieldsThatChangeWhileTheyAreReadAreNotMixed(t *testing.T) {
 	for read := range int64(3) {
 		r := newRig(t)
 		r.start(r.source(recordsOnly))
-		r.settle()
+		r.awaitTwoPolls()
 		var reads atomic.Int64
 		r.set("Part", "1", "Torque", 1.0)
 		r.plc.OnRequest(func(service string) {
@@ -125,7 +126,7 @@ func TestFieldsThatChangeWhileTheyAreReadAreNotMixed(t *testing.T) {
 		})
 		r.set("Finished", true)
 		r.await("Torque", 2.0)
-		r.settle()
+		r.awaitTwoPolls()
 		r.raise("Finished", "2")
 		r.await("FinishedAck", true)
 		if got := r.read(records, 1)[0]; got.fields["part"] != "2" {
@@ -167,7 +168,7 @@ func TestARecordThatIsNotSoundIsNotConfirmedAndSaysWhy(t *testing.T) {
 	if !strings.HasSuffix(string(got.Payload), `"torque":null,"torque._quality":"NaN"}`) || got.key != `["温度\u007f",3]` {
 		t.Errorf("the record is %s with the key %s", got.Payload, got.key)
 	}
-	eventually(t, "the problem's end", func() bool { return r.flow("part_finished").Problem == "" })
+	wait.Until(t, "the problem's end", func() bool { return r.flow("part_finished").Problem == "" })
 }
 
 func TestAFullQueueWithholdsTheConfirmation(t *testing.T) {
@@ -197,7 +198,7 @@ func TestARequestThatTheBrokerRejectsIsNotConfirmed(t *testing.T) {
 	l := r.start(r.source(station.SourceYAML()))
 	r.raise("Ask", good)
 	r.awaitProblem("part_release", "the broker rejected")
-	if r.settle(); r.get("AskAck") == true || r.flow("part_release").Results["rejected"] != 1 {
+	if r.awaitTwoPolls(); r.get("AskAck") == true || r.flow("part_release").Results["rejected"] != 1 {
 		t.Errorf("confirm is %v, and the status %+v", r.get("AskAck"), l.Status())
 	}
 }
@@ -208,12 +209,12 @@ func TestAnIdleExchangeWritesNothingAndRecordsNeedNoConsumer(t *testing.T) {
 	l := r.start(r.source(recordsOnly))
 	r.raise("Finished", good) // and it stays high, over a restart too
 	r.await("FinishedAck", true)
-	eventually(t, "the delivery", func() bool { return l.spool.Stats().UrgentBacklog == 0 })
+	wait.Until(t, "the delivery", func() bool { return l.spool.Stats().UrgentBacklog == 0 })
 	l = r.reboot(r.cutPower(), r.source(recordsOnly))
-	r.settle()
+	r.awaitTwoPolls()
 	before, writes := r.disk.Written(), r.plc.Stats().Requests["Write"]
 	reads := r.plc.Stats().Requests["Read"]
-	eventually(t, "two polls", func() bool { return r.plc.Stats().Requests["Read"] >= reads+3 })
+	wait.Until(t, "two polls", func() bool { return r.plc.Stats().Requests["Read"] >= reads+3 })
 	if r.disk.Written() != before || r.plc.Stats().Requests["Write"] != writes || r.flow("part_finished").Results["confirmed"] > 0 {
 		t.Errorf("it wrote %d bytes, and has the status %+v", r.disk.Written()-before, l.Status())
 	}
@@ -228,7 +229,7 @@ func TestAMachineThatUndoesConfirmIsNotRaced(t *testing.T) {
 	r.start(r.source(recordsOnly))
 	r.raise("Finished", good)
 	for r.flow("part_finished").Results["confirmed"] < 2 {
-		r.settle()
+		r.awaitTwoPolls()
 	}
 	if got := r.flow("part_finished").Results["confirmed"]; float64(got) > 1+time.Since(began).Seconds() {
 		t.Errorf("it took the record %d times in %s", got, time.Since(began))

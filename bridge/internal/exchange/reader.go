@@ -34,8 +34,8 @@ type reader struct {
 	reached  time.Time // Progress owns it while the consumer runs
 }
 
-// bookmark outlives the consumer's group, which a broker forgets after a week without members.
-type bookmark struct {
+// groupStart outlives the consumer's group, which a broker forgets after a week without members.
+type groupStart struct {
 	ID      string `json:"id"` // tells this bridge from others with the same location
 	SinceMS int64  `json:"since_ms"`
 }
@@ -64,7 +64,7 @@ func (x *Exchange) readForMachines(cfg *config.Config) {
 	var gaps []spool.Gap
 	for _, source := range cfg.Sources {
 		m, gap := x.machines[source.Name], spool.Gap{Source: source.Name}
-		for _, h := range m.desk.Handshakes() {
+		for _, h := range m.runner.Handshakes() {
 			if topic := h.ReplyTopic(); topic != "" {
 				routes[topic], gap.Tags = append(routes[topic], h.Accept), append(gap.Tags, topic)
 			}
@@ -108,21 +108,21 @@ func (x *Exchange) readForCall(cfg *config.Config, c config.Call) {
 	r.Match, r.Key, r.Handle, r.close = caller.Match, call.Lane, caller.Handle, caller.Close
 }
 
-// place names the group, and settles where it begins if the broker doesn't know it.
-func (r *reader) place(ctx context.Context) {
-	var b bookmark
+// loadGroup names the group, and fixes where it begins if the broker doesn't know it.
+func (r *reader) loadGroup(ctx context.Context) {
+	var b groupStart
 	err := r.journal.Load(r.stateKey, &b)
 	if b.ID == "" {
-		b = bookmark{ID: strings.ToLower(rand.Text()[:8]), SinceMS: time.Now().UnixMilli()}
+		b = groupStart{ID: strings.ToLower(rand.Text()[:8]), SinceMS: time.Now().UnixMilli()}
 		err = errors.Join(err, r.save(ctx, b))
 	}
 	if err != nil && ctx.Err() == nil {
-		r.Log.Error().Err(err).Msg("can't keep a consumer's place in the spool")
+		r.Log.Error().Err(err).Msg("can't keep a consumer's position in the spool")
 	}
 	r.Group, r.Instance, r.Since = r.group(b.ID), b.ID, time.UnixMilli(b.SinceMS)
 }
 
-func (r *reader) save(ctx context.Context, b bookmark) error {
+func (r *reader) save(ctx context.Context, b groupStart) error {
 	_, err := r.journal.Spool.Append(ctx, spool.Commit{State: map[string][]byte{r.stateKey: journal.Encode(b)}})
 	return err
 }
@@ -133,9 +133,9 @@ func (r *reader) run(ctx context.Context) {
 		r.progress.Store(&uns.Progress{Problem: err.Error()})
 	}
 	if r.reached.After(r.Since) {
-		farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_ = r.save(farewell, bookmark{r.Instance, r.reached.UnixMilli()}) // an older one only makes it read more
+		_ = r.save(stopping, groupStart{r.Instance, r.reached.UnixMilli()}) // an older one only makes it read more
 	}
 }
 

@@ -97,7 +97,7 @@ func TestARefusalLeavesReadyLowWhereNoValueIsKnownToMeanNo(t *testing.T) {
 	l := r.start(withReplyFields(r, map[string]any{"blocked": false}) + calls)
 	r.raise("Ask", good)
 	r.awaitResult("part_release", "refused", 1)
-	if r.settle(); r.get("ReplyReady") == true || !strings.Contains(fmt.Sprint(l.Status().Recent), "a field named approved or refused") {
+	if r.awaitTwoPolls(); r.get("ReplyReady") == true || !strings.Contains(fmt.Sprint(l.Status().Recent), "a field named approved or refused") {
 		t.Errorf("ready is %v, and the outcomes are %+v", r.get("ReplyReady"), l.Status().Recent)
 	}
 }
@@ -112,7 +112,7 @@ func TestAReplyThatDoesNotNameItsKeyIsSetAside(t *testing.T) {
 	r.publish(replies, keyOf("1"), `{"part":"2","station":3,"approved":true}`)
 	r.publish(replies, keyOf("2"), `{"part":"1","station":3,"approved":true}`)
 	r.read(line1+"_outcome.request.part_release", 3)
-	if r.settle(); r.get("ReplyReady") == true || len(r.aside()) != 3 {
+	if r.awaitTwoPolls(); r.get("ReplyReady") == true || len(r.aside()) != 3 {
 		t.Errorf("ready is %v, and aside are %q", r.get("ReplyReady"), r.aside())
 	}
 }

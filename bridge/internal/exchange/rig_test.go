@@ -19,6 +19,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/spool"
@@ -52,15 +53,6 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting: %s", what)
-		}
 	}
 }
 
@@ -149,7 +141,7 @@ func (r *rig) get(name string) any {
 
 func (r *rig) await(name string, value any) {
 	r.Helper()
-	eventually(r, fmt.Sprint(name, " is ", value), func() bool { return r.get(name) == value })
+	wait.Until(r, fmt.Sprint(name, " is ", value), func() bool { return r.get(name) == value })
 }
 
 func (r *rig) raise(trigger, part string) {
@@ -220,13 +212,13 @@ func (r *rig) reboot(disk *spooltest.Disk, yaml string) *life {
 	return r.start(yaml)
 }
 
-// settle returns once the exchange has read the signals twice more, so that it has acted on them.
-func (r *rig) settle() {
+// awaitTwoPolls returns once the exchange has read the signals twice more, so that it has acted on them.
+func (r *rig) awaitTwoPolls() {
 	r.Helper()
 	for range 8 { // more than the Reads of two rounds
 		reads := r.plc.Stats().Requests["Read"]
 		r.life.Load().Wake("line1")
-		eventually(r, "a Read", func() bool { return r.plc.Stats().Requests["Read"] > reads })
+		wait.Until(r, "a Read", func() bool { return r.plc.Stats().Requests["Read"] > reads })
 	}
 }
 
@@ -262,7 +254,7 @@ type seen struct {
 // read returns a topic's messages, once there are at least that many.
 func (r *rig) read(topic string, least int) (all []seen) {
 	r.Helper()
-	eventually(r, fmt.Sprint(least, " messages on ", topic), func() bool {
+	wait.Until(r, fmt.Sprint(least, " messages on ", topic), func() bool {
 		all = nil
 		must(r, uns.Read(r.ctx, r.kafka.Options(), time.Time{}, time.Now().Add(time.Hour), func(m uns.Message) error {
 			if m.Topic == topic {
@@ -289,12 +281,12 @@ func (r *rig) flow(name string) status.Flow {
 
 func (r *rig) awaitResult(flow, result string, count int64) {
 	r.Helper()
-	eventually(r, fmt.Sprint(flow, " has ", count, " × ", result), func() bool { return r.flow(flow).Results[result] >= count })
+	wait.Until(r, fmt.Sprint(flow, " has ", count, " × ", result), func() bool { return r.flow(flow).Results[result] >= count })
 }
 
 func (r *rig) awaitProblem(flow, words string) {
 	r.Helper()
-	eventually(r, flow+" has the problem "+words, func() bool { return strings.Contains(r.flow(flow).Problem, words) })
+	wait.Until(r, flow+" has the problem "+words, func() bool { return strings.Contains(r.flow(flow).Problem, words) })
 }
 
 // work takes a part through the station, and checks its answer.

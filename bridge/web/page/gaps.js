@@ -17,7 +17,7 @@ const causes = {
   message_lost: "The server couldn't send a notification again.",
   server_overflow: "A tag changed faster than the server's queue could hold.",
   undecodable: "The server sent something that couldn't be read.",
-  spool_full: "The oldest values gave way.",
+  spool_full: "The oldest values were deleted from the spool.",
   spool_damaged: "A part of the spool couldn't be read.",
   rejected: "The broker wouldn't take them.",
   expired: "The UNS deleted messages before a write or call read them.",

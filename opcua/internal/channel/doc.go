@@ -11,5 +11,5 @@
 //   - An error that wraps a ua.StatusCode concerns one request and leaves the channel usable. The
 //     error that ends the channel never wraps one.
 //
-// It doesn't know sessions, or whether a certificate deserves trust.
+// It doesn't know sessions, or whether a certificate is trusted.
 package channel

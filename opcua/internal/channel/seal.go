@@ -42,7 +42,7 @@ func Asymmetric(policy string, ours *rsa.PrivateKey, theirs *rsa.PublicKey) (Cip
 	return cipher, nil
 }
 
-// fullBlocks mends gopcua's RSA-OAEP with SHA-256, which leaves 64 bytes of each block unused.
+// fullBlocks corrects gopcua's RSA-OAEP with SHA-256, which leaves 64 bytes of each block unused.
 // Part 6 lets a receiver count on whole blocks.
 type fullBlocks struct {
 	Cipher

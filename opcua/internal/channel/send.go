@@ -106,7 +106,8 @@ func (c *Channel) writeChunks(e envelope, id uint32, body []byte, room int) erro
 		chunk = binary.LittleEndian.AppendUint32(chunk, c.sequence)
 		chunk = binary.LittleEndian.AppendUint32(chunk, id)
 		chunk = append(chunk, part...)
-		if left -= len(part); left > 0 {
+		left -= len(part)
+		if left > 0 {
 			chunk[3] = uacp.ChunkTypeIntermediate
 		}
 		chunk, err := e.seal(chunk, len(e.header))

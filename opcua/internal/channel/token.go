@@ -79,7 +79,7 @@ func (c *Channel) takeToken(body, nonce []byte, asked time.Time) error {
 		return errors.New("the server's answer holds no security token")
 	}
 	if len(nonce) > 0 && (len(response.ServerNonce) != len(nonce) || bytes.Equal(response.ServerNonce, nonce)) {
-		return fmt.Errorf("the server's nonce is unfit: the security policy needs %d fresh bytes", len(nonce))
+		return fmt.Errorf("the server's nonce is unusable: the security policy needs %d fresh bytes", len(nonce))
 	}
 	cipher, err := uapolicy.Symmetric(c.config.Policy, nonce, response.ServerNonce)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package call posts messages from the UNS to an MES, and turns its answers into replies.
+// Package call posts messages from the UNS to an MES, and slots its answers into replies.
 //
 // It is idempotent by remembering keys. Its invariants:
 //   - A key, its reply and the message that carries the reply are stored in one commit. Only a
@@ -57,13 +57,13 @@ func (c *Call) Match(topic string) bool {
 // request and its record usually share their key.
 func Lane(m uns.Message) string { return m.Topic + "/" + string(m.Header(uns.HeaderIdempotencyKey)) }
 
-// Handle returns once the MES has had its last word on m, and the broker has the reply.
+// Handle returns once the MES has given its final answer to m, and the broker has the reply.
 func (c *Call) Handle(ctx context.Context, m uns.Message) error {
 	d, err := c.read(m)
 	if err != nil {
 		return c.flow.SetAside(ctx, m, err)
 	}
-	var known *memo
+	var known *keyState
 	if err := c.flow.Load(d.stateKey, &known); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (c *Call) judge(d delivery, r response) (reply string, o journal.Outcome) {
 func (c *Call) finish(ctx context.Context, d delivery, reply string, o journal.Outcome) error {
 	o.Key, o.Topic = d.key, d.Topic
 	var stored spool.Result
-	latest := memo{Partition: d.Partition, Offset: d.Offset, MS: time.Now().UnixMilli(), Reply: reply}
+	latest := keyState{Partition: d.Partition, Offset: d.Offset, MS: time.Now().UnixMilli(), Reply: reply}
 	err := c.keys.remember(d.stateKey, latest, func(state map[string][]byte) (err error) {
 		commit := spool.Commit{State: state}
 		switch {

@@ -19,31 +19,31 @@ const (
 	pruneBatch    = 1000
 )
 
-// memo is what is remembered under a key. It tells of the key's latest message.
-type memo struct {
+// keyState is what is remembered under a key. It describes the key's latest message.
+type keyState struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 	MS        int64  `json:"ms"`
 	Reply     string `json:"reply,omitempty"` // the payload, byte for byte
 }
 
-// outlived reports whether no repeat of the key is to be expected. It does no I/O.
-func (m memo) outlived(now time.Time, starts map[int32]int64) bool {
+// expired reports whether no repeat of the key is to be expected. It does no I/O.
+func (m keyState) expired(now time.Time, starts map[int32]int64) bool {
 	return m.Offset < starts[m.Partition] && now.Sub(time.UnixMilli(m.MS)) > keyLifetime
 }
 
 // Keys is the set of keys that all calls of a bridge remember.
 type Keys struct {
-	spool  *spool.Spool
-	count  atomic.Int64
-	starts atomic.Pointer[map[int32]int64]
-	placed chan struct{} // the log's starts are known
+	spool       *spool.Spool
+	count       atomic.Int64
+	starts      atomic.Pointer[map[int32]int64]
+	startsKnown chan struct{} // closed at the first SetStarts
 	// changing is shared by those who store a key, and held alone to count or delete.
 	changing sync.RWMutex
 }
 
 // NewKeys returns the set in sp.
-func NewKeys(sp *spool.Spool) *Keys { return &Keys{spool: sp, placed: make(chan struct{})} }
+func NewKeys(sp *spool.Spool) *Keys { return &Keys{spool: sp, startsKnown: make(chan struct{})} }
 
 // Len is the number of keys.
 func (k *Keys) Len() int { return int(k.count.Load()) }
@@ -51,18 +51,18 @@ func (k *Keys) Len() int { return int(k.count.Load()) }
 // SetStarts tells each partition's oldest offset.
 func (k *Keys) SetStarts(starts map[int32]int64) {
 	if starts != nil && k.starts.Swap(&starts) == nil {
-		close(k.placed)
+		close(k.startsKnown)
 	}
 }
 
-// Run counts the keys, and then drops the outlived ones now and then, until ctx ends or the spool fails.
+// Run counts the keys, and then drops the expired ones now and then, until ctx ends or the spool fails.
 func (k *Keys) Run(ctx context.Context) error {
 	if err := k.recount(ctx); err != nil {
 		return err
 	}
 	select {
 	case <-ctx.Done():
-	case <-k.placed:
+	case <-k.startsKnown:
 	}
 	for ctx.Err() == nil {
 		if err := k.prune(ctx, time.Now(), *k.starts.Load()); err != nil {
@@ -84,34 +84,34 @@ func (k *Keys) recount(ctx context.Context) error {
 }
 
 func (k *Keys) prune(ctx context.Context, now time.Time, starts map[int32]int64) error {
-	outlived := func(value []byte) bool {
-		var m memo
-		return json.Unmarshal(value, &m) == nil && m.outlived(now, starts)
+	expired := func(value []byte) bool {
+		var m keyState
+		return json.Unmarshal(value, &m) == nil && m.expired(now, starts)
 	}
 	var batch []string
 	err := k.spool.EachState(keyPrefix, func(key string, value []byte) error {
-		if outlived(value) {
+		if expired(value) {
 			batch = append(batch, key)
 		}
 		if len(batch) < pruneBatch {
 			return ctx.Err()
 		}
 		defer func() { batch = nil }()
-		return k.drop(ctx, batch, outlived)
+		return k.drop(ctx, batch, expired)
 	})
 	if err != nil || len(batch) == 0 {
 		return err
 	}
-	return k.drop(ctx, batch, outlived)
+	return k.drop(ctx, batch, expired)
 }
 
 // drop deletes those of keys that no repeat has renewed since they were picked.
-func (k *Keys) drop(ctx context.Context, keys []string, outlived func([]byte) bool) error {
+func (k *Keys) drop(ctx context.Context, keys []string, expired func([]byte) bool) error {
 	k.changing.Lock()
 	defer k.changing.Unlock()
 	gone := map[string][]byte{}
 	for _, key := range keys {
-		if value, err := k.spool.State(key); err == nil && outlived(value) {
+		if value, err := k.spool.State(key); err == nil && expired(value) {
 			gone[key] = nil
 		}
 	}
@@ -123,7 +123,7 @@ func (k *Keys) drop(ctx context.Context, keys []string, outlived func([]byte) bo
 }
 
 // remember has commit store m under key, together with whatever belongs to it.
-func (k *Keys) remember(key string, m memo, commit func(state map[string][]byte) error) error {
+func (k *Keys) remember(key string, m keyState, commit func(state map[string][]byte) error) error {
 	k.changing.RLock()
 	defer k.changing.RUnlock()
 	before, err := k.spool.State(key)

@@ -18,7 +18,7 @@ func TestAKeyGoesOnlyWhenTheLogHasPassedItAndAWeekIsOver(t *testing.T) {
 	defer sp.Close()
 	now := time.Now()
 	old, young := now.Add(-keyLifetime-time.Minute).UnixMilli(), now.Add(-keyLifetime+time.Minute).UnixMilli()
-	kept := map[string]memo{
+	kept := map[string]keyState{
 		"young":                {Offset: 1, MS: young},
 		"still in the log":     {Offset: 10, MS: old},
 		"of another partition": {Partition: 1, Offset: 1, MS: old},
@@ -28,7 +28,7 @@ func TestAKeyGoesOnlyWhenTheLogHasPassedItAndAWeekIsOver(t *testing.T) {
 		state[keyPrefix+name] = journal.Encode(m)
 	}
 	for i := range 2*pruneBatch + 1 {
-		state[fmt.Sprint(keyPrefix, i)] = journal.Encode(memo{Offset: 9, MS: old})
+		state[fmt.Sprint(keyPrefix, i)] = journal.Encode(keyState{Offset: 9, MS: old})
 	}
 	if _, err := sp.Append(t.Context(), spool.Commit{State: state}); err != nil {
 		t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/backoff"
 )
 
 const (
@@ -25,18 +26,18 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// response is an MES's last word on a message.
+// response is an MES's final answer to a message.
 type response struct {
 	status int
 	body   []byte // cut off just past maxAnswer
 }
 
-// poster posts to one MES until that has a last word.
+// poster posts to one MES until that gives a final answer.
 type poster struct {
 	config.Call
 	client  *http.Client
-	report  func(error) // why the MES can't be had, or nil
-	turns   chan struct{}
+	report  func(error) // why the MES gives no final answer, or nil
+	slots   chan struct{}
 	waiting atomic.Int64              // messages
 	resume  atomic.Pointer[time.Time] // the MES has asked for a pause until then
 }
@@ -46,7 +47,7 @@ func newPoster(c config.Call, report func(error)) *poster {
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.TLS.Clone(),
 		MaxIdleConnsPerHost: maxPosts, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxAnswer,
 	}
-	p := &poster{Call: c, report: report, turns: make(chan struct{}, maxPosts)}
+	p := &poster{Call: c, report: report, slots: make(chan struct{}, maxPosts)}
 	p.client = &http.Client{Transport: transport, CheckRedirect: checkRedirect, Timeout: cmp.Or(c.Timeout, 10*time.Second)}
 	p.resume.Store(&time.Time{})
 	return p
@@ -66,26 +67,28 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 func (p *poster) post(ctx context.Context, key string, payload []byte) (response, error) {
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
-	for pause := 50 * time.Millisecond; ; pause *= 2 {
-		r, err := p.tryInTurn(ctx, key, payload)
+	pauses := backoff.Backoff{Min: 50 * time.Millisecond}
+	for {
+		r, err := p.tryWithSlot(ctx, key, payload)
 		if err != nil && ctx.Err() != nil {
 			return response{}, ctx.Err()
 		}
-		if p.report(err); err == nil {
+		p.report(err)
+		if err == nil {
 			return r, nil
 		}
-		// One waiting machine soon learns that the MES is back, and a thousand don't hammer it.
-		pause = min(pause, max(2*time.Second, time.Duration(p.waiting.Load())*30*time.Millisecond))
-		if err := sleep(ctx, pause); err != nil {
-			return response{}, err
+		// One waiting machine soon learns that the MES is back, and a thousand don't overload it.
+		pauses.Max = max(2*time.Second, time.Duration(p.waiting.Load())*30*time.Millisecond)
+		if !pauses.Wait(ctx) {
+			return response{}, ctx.Err()
 		}
 	}
 }
 
-func (p *poster) tryInTurn(ctx context.Context, key string, payload []byte) (response, error) {
+func (p *poster) tryWithSlot(ctx context.Context, key string, payload []byte) (response, error) {
 	select {
-	case p.turns <- struct{}{}:
-		defer func() { <-p.turns }()
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
 	case <-ctx.Done():
 		return response{}, ctx.Err()
 	}

@@ -51,7 +51,7 @@ func TestRetryAfterPausesEveryMessageOfTheCall(t *testing.T) {
 		w.Header().Set("Retry-After", "600")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	if _, err := p.tryInTurn(t.Context(), "[1]", nil); err == nil {
+	if _, err := p.tryWithSlot(t.Context(), "[1]", nil); err == nil {
 		t.Fatal("429 passed for an answer")
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)

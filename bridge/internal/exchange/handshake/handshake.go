@@ -19,10 +19,10 @@ var (
 	low  = []byte("false")
 )
 
-// Handshake is one record or request. Only its desk's round touches the PLC.
+// Handshake is one record or request. Only its runner's poll touches the PLC.
 type Handshake struct {
 	config.Handshake
-	desk     *Desk
+	runner   *Runner
 	source   config.Source
 	flow     *journal.Flow
 	contract string
@@ -45,8 +45,8 @@ func Signals(c config.Handshake) []opcua.NodeID {
 	return []opcua.NodeID{c.Trigger, c.Confirm, c.Reply.Ready}
 }
 
-func newHandshake(d *Desk, source config.Source, c config.Handshake, flow *journal.Flow, contract string) *Handshake {
-	h := &Handshake{Handshake: c, desk: d, source: source, flow: flow, contract: contract, abandon: func() {}}
+func newHandshake(r *Runner, source config.Source, c config.Handshake, flow *journal.Flow, contract string) *Handshake {
+	h := &Handshake{Handshake: c, runner: r, source: source, flow: flow, contract: contract, abandon: func() {}}
 	rank := func(f config.Field) int {
 		if at := slices.Index(c.Key, f.Name); at >= 0 {
 			return at
@@ -141,7 +141,7 @@ func (h *Handshake) lower(ctx context.Context) error {
 	for _, node := range slices.Backward(Signals(h.Handshake)[1:]) {
 		writes = append(writes, opcua.Write{Node: node, JSON: low})
 	}
-	if err := h.desk.link.Write(ctx, writes...); err != nil {
+	if err := h.runner.link.Write(ctx, writes...); err != nil {
 		return fmt.Errorf("lower confirm: %w", err)
 	}
 	h.begin(state{lowered: true})
@@ -171,12 +171,12 @@ func (h *Handshake) take(ctx context.Context, key string) (taken bool, err error
 	return true, nil
 }
 
-// awaitBroker makes the attempt safe once the broker has its message. The desk goes on meanwhile.
+// awaitBroker makes the attempt safe once the broker has its message. The runner goes on meanwhile.
 func (h *Handshake) awaitBroker(ctx context.Context, ticket uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ctx, h.abandon = context.WithCancel(ctx)
-	h.desk.waiting.Go(func() {
+	h.runner.waiting.Go(func() {
 		err := h.flow.Spool.WaitSent(ctx, ticket)
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -189,12 +189,12 @@ func (h *Handshake) awaitBroker(ctx context.Context, ticket uint64) {
 			h.state.phase = rejected
 			h.flow.Note(journal.Outcome{Result: "rejected", Key: h.state.key, Detail: err.Error()})
 		}
-		h.desk.Wake()
+		h.runner.Wake()
 	})
 }
 
 func (h *Handshake) confirm(ctx context.Context, key string) error {
-	if err := h.desk.link.Write(ctx, opcua.Write{Node: h.Confirm, JSON: high}); err != nil {
+	if err := h.runner.link.Write(ctx, opcua.Write{Node: h.Confirm, JSON: high}); err != nil {
 		return fmt.Errorf("raise confirm: %w", err)
 	}
 	h.setPhase(confirmed)

@@ -71,11 +71,11 @@ func (h *Handshake) keyOf(values [][]opcua.Value) (string, error) {
 // readPayload reads the fields, then trigger and key again: a Read is no snapshot, so only this
 // shows that all fields belong to key. It returns nil if the machine has moved on.
 func (h *Handshake) readPayload(ctx context.Context, key string) ([]byte, error) {
-	values, err := h.desk.link.Read(ctx, nodesOf(h.fields))
+	values, err := h.runner.link.Read(ctx, nodesOf(h.fields))
 	if err != nil {
 		return nil, err
 	}
-	watched, err := h.desk.link.Read(ctx, h.watched)
+	watched, err := h.runner.link.Read(ctx, h.watched)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (h *Handshake) Accept(ctx context.Context, m uns.Message) error {
 	if waiting == nil {
 		return nil
 	}
-	h.desk.Wake()
+	h.runner.Wake()
 	_, err = h.flow.Store(ctx, spool.Commit{State: map[string][]byte{h.replyState: waiting.fields.JSON()}})
 	return err
 }
@@ -92,7 +92,7 @@ func stale(key string) journal.Outcome {
 // answer writes r, or a refusal if r is one or doesn't fit the machine, and raises ready.
 func (h *Handshake) answer(ctx context.Context, l levels, r *reply) error {
 	if l.ready {
-		if err := h.desk.link.Write(ctx, opcua.Write{Node: h.Reply.Ready, JSON: low}); err != nil {
+		if err := h.runner.link.Write(ctx, opcua.Write{Node: h.Reply.Ready, JSON: low}); err != nil {
 			return fmt.Errorf("lower ready: %w", err)
 		}
 	}
@@ -103,7 +103,7 @@ func (h *Handshake) answer(ctx context.Context, l levels, r *reply) error {
 		err = h.writeRefusal(ctx, l.key, refusal)
 	}
 	if err == nil {
-		err = h.desk.link.Write(ctx, opcua.Write{Node: h.Reply.Ready, JSON: high})
+		err = h.runner.link.Write(ctx, opcua.Write{Node: h.Reply.Ready, JSON: high})
 	}
 	if errors.Is(err, errNoVerdict) {
 		outcome.Detail += "; " + err.Error()
@@ -131,8 +131,8 @@ func (h *Handshake) writeAnswer(ctx context.Context, key string, r *reply) (refu
 		}
 		writes = append(writes, opcua.Write{Node: f.Node, JSON: value})
 	}
-	err = h.desk.link.Write(ctx, writes...)
-	if errors.Is(err, plc.ErrMisfit) {
+	err = h.runner.link.Write(ctx, writes...)
+	if errors.Is(err, plc.ErrWrongType) {
 		return err.Error(), nil
 	}
 	return "", err
@@ -158,7 +158,7 @@ var errNoVerdict = errors.New("ready stays low, because the machine might take a
 // others are cleared where their type allows, so that no value of an earlier part is left.
 func (h *Handshake) writeRefusal(ctx context.Context, key, reason string) error {
 	writes, others := h.echo(key)
-	present, err := h.desk.link.Read(ctx, nodesOf(others))
+	present, err := h.runner.link.Read(ctx, nodesOf(others))
 	if err != nil {
 		return err
 	}
@@ -171,16 +171,16 @@ func (h *Handshake) writeRefusal(ctx context.Context, key, reason string) error 
 		case approved:
 			writes = append(writes, w)
 		case message.Reason:
-			_ = h.desk.link.Write(ctx, w) // in case the PLC's string is too short for the reason
-			_ = h.desk.link.Write(ctx, opcua.Write{Node: f.Node, JSON: message.Quote(fmt.Sprintf("%.80s", reason))})
+			_ = h.runner.link.Write(ctx, w) // in case the PLC's string is too short for the reason
+			_ = h.runner.link.Write(ctx, opcua.Write{Node: f.Node, JSON: message.Quote(fmt.Sprintf("%.80s", reason))})
 		default:
-			_ = h.desk.link.Write(ctx, w) // a DateTime or an array has no zero that every PLC takes
+			_ = h.runner.link.Write(ctx, w) // a DateTime or an array has no zero that every PLC takes
 		}
 	}
 	if len(writes) == echoes {
 		return errNoVerdict
 	}
-	return h.desk.link.Write(ctx, writes...)
+	return h.runner.link.Write(ctx, writes...)
 }
 
 func zero(present opcua.Value) []byte {

@@ -51,13 +51,13 @@ type state struct {
 func (s state) next(l levels, tick bool) action {
 	switch {
 	case !l.trigger || s.phase == idle || l.key != s.key:
-		return s.afresh(l, tick)
+		return s.startOver(l, tick)
 	case s.phase == sending || s.phase == rejected:
 		return wait
 	case s.phase == safe:
 		return confirm
 	case !l.confirm && (tick || s.phase == restored):
-		return s.afresh(l, tick)
+		return s.startOver(l, tick)
 	case l.confirm && s.reply != nil:
 		return answer
 	default:
@@ -65,8 +65,8 @@ func (s state) next(l levels, tick bool) action {
 	}
 }
 
-// afresh clears what an earlier attempt left, before it takes a new one.
-func (s state) afresh(l levels, tick bool) action {
+// startOver clears what an earlier attempt left, before it takes a new one.
+func (s state) startOver(l levels, tick bool) action {
 	switch left := l.confirm || l.ready; {
 	case left && s.lowered && !tick:
 		return wait

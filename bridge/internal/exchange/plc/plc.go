@@ -22,8 +22,8 @@ const callTimeout = 10 * time.Second
 var (
 	// ErrDown means that nothing was sent to the PLC.
 	ErrDown = errors.New("the source is not connected")
-	// ErrMisfit means that a value doesn't convert to its node's type, so that none was written.
-	ErrMisfit = errors.New("nothing is written")
+	// ErrWrongType means that a value doesn't convert to its node's type, so that none was written.
+	ErrWrongType = errors.New("nothing is written")
 )
 
 // Link outlives a source's connections. It is safe for concurrent use.
@@ -73,7 +73,7 @@ func (l *Link) Write(ctx context.Context, writes ...opcua.Write) error {
 			return outcome
 		}
 		if outcome != nil && !errors.Is(outcome, opcua.ErrNotWritten) {
-			return fmt.Errorf("%w: %w", ErrMisfit, outcome)
+			return fmt.Errorf("%w: %w", ErrWrongType, outcome)
 		}
 	}
 	return nil

@@ -107,12 +107,12 @@ func (t *Target) Accept(ctx context.Context, m uns.Message) error {
 		latest = kept.Waiting.MS
 	}
 	if result, detail := c.judge(time.Now(), t.MaxAge, latest); result != "" {
-		return t.settle(ctx, c, result, detail, kept)
+		return t.finish(ctx, c, result, detail, kept)
 	}
 	if kept.Waiting != nil { // the PLC is known to fail, so c doesn't wait to see it fail again
-		return t.settle(ctx, *kept.Waiting, "superseded", "a newer command came while it waited for the source", memory{kept.AppliedMS, &c})
+		return t.finish(ctx, *kept.Waiting, "superseded", "a newer command came while it waited for the source", memory{kept.AppliedMS, &c})
 	}
-	if settled, err := t.apply(ctx, c); settled || err != nil {
+	if done, err := t.apply(ctx, c); done || err != nil {
 		return err
 	}
 	kept.Waiting = &c
@@ -142,33 +142,33 @@ func (t *Target) retry(ctx context.Context) error {
 	}
 	if result, detail := kept.Waiting.judge(time.Now(), t.MaxAge, kept.AppliedMS); result != "" {
 		t.flow.SetProblem(nil)
-		return t.settle(ctx, *kept.Waiting, result, detail+"; until then the source confirmed no write of it", memory{AppliedMS: kept.AppliedMS})
+		return t.finish(ctx, *kept.Waiting, result, detail+"; until then the source confirmed no write of it", memory{AppliedMS: kept.AppliedMS})
 	}
 	_, err := t.apply(ctx, *kept.Waiting)
 	return err
 }
 
-// apply writes c and stores its outcome. It isn't settled if the PLC gave no answer.
-func (t *Target) apply(ctx context.Context, c command) (settled bool, err error) {
-	young, cancel := context.WithDeadline(ctx, time.UnixMilli(c.MS).Add(t.MaxAge))
+// apply writes c and stores its outcome. It isn't done if the PLC gave no answer.
+func (t *Target) apply(ctx context.Context, c command) (done bool, err error) {
+	withinMaxAge, cancel := context.WithDeadline(ctx, time.UnixMilli(c.MS).Add(t.MaxAge))
 	defer cancel()
-	err = t.link.Write(young, opcua.Write{Node: t.Node, JSON: c.Value})
+	err = t.link.Write(withinMaxAge, opcua.Write{Node: t.Node, JSON: c.Value})
 	_, refused := errors.AsType[*opcua.NodeError](err)
 	switch {
 	case err == nil:
 		t.flow.SetProblem(nil)
-		return true, t.settle(ctx, c, "written", "", memory{AppliedMS: c.MS})
-	case refused || errors.Is(err, plc.ErrMisfit):
+		return true, t.finish(ctx, c, "written", "", memory{AppliedMS: c.MS})
+	case refused || errors.Is(err, plc.ErrWrongType):
 		t.flow.SetProblem(nil)
-		return true, t.settle(ctx, c, "refused", err.Error(), memory{AppliedMS: t.memory.AppliedMS})
+		return true, t.finish(ctx, c, "refused", err.Error(), memory{AppliedMS: t.memory.AppliedMS})
 	case ctx.Err() == nil:
 		t.flow.SetProblem(fmt.Errorf("a command waits: %w", err))
 	}
 	return false, ctx.Err()
 }
 
-// settle announces c's outcome, in one commit with what the node is to remember.
-func (t *Target) settle(ctx context.Context, c command, result, detail string, next memory) error {
+// finish announces c's outcome, in one commit with what the node is to remember.
+func (t *Target) finish(ctx context.Context, c command, result, detail string, next memory) error {
 	err := t.flow.Announce(ctx, journal.Outcome{
 		Result: result, OK: result == "written" || result == "repeat", Detail: detail,
 		Topic: c.Topic, Node: t.Node.String(), CommandMS: c.MS,

@@ -149,7 +149,8 @@ func (t *topic) count(v value) {
 		s.NewSpools = keep(s.NewSpools, v.epoch, maxEpochs)
 	}
 	if conflict && t.isTimeSeries() {
-		if s.Conflicts++; len(s.FirstConflicts) < maxExamples {
+		s.Conflicts++
+		if len(s.FirstConflicts) < maxExamples {
 			s.FirstConflicts = append(s.FirstConflicts, Conflict{t.full, v.ms})
 		}
 	}
@@ -220,7 +221,8 @@ func (t *topic) judge(h hole) {
 	s, announced := t.source, t.announced(h)
 	s.Announced += announced
 	if missing := h.size() - announced; missing > 0 {
-		if s.Missing += missing; len(s.FirstHoles) < maxExamples {
+		s.Missing += missing
+		if len(s.FirstHoles) < maxExamples {
 			s.FirstHoles = append(s.FirstHoles, Hole{t.full, missing, h.fromMS, h.untilMS})
 		}
 	}

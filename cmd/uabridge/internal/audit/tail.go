@@ -55,7 +55,8 @@ func (c *Current) Add(m uns.Message) error {
 	if ok {
 		c.bytes -= footprint(held)
 	}
-	if c.bytes += footprint(m); c.bytes > maxCurrentBytes {
+	c.bytes += footprint(m)
+	if c.bytes > maxCurrentBytes {
 		return fmt.Errorf("the current values take more than %d MiB: choose fewer topics with a pattern", maxCurrentBytes>>20)
 	}
 	// As it came, a message would keep its whole fetch in memory.

@@ -14,7 +14,7 @@ import (
 // history is how long the broker keeps messages and the checker remembers those that arrived.
 const history = 15 * time.Minute
 
-// arrivals holds the latest payload of each of the line's topics, for the story to quote.
+// arrivals holds the latest payload of each of the line's topics, for the output to quote.
 type arrivals struct {
 	mu     sync.Mutex
 	latest map[string]string
@@ -48,13 +48,13 @@ func (a *arrivals) field(topic, name string) any {
 }
 
 // watch reads the UNS, as any consumer could, until ctx ends.
-func (s *stage) watch(ctx context.Context) error {
+func (s *rig) watch(ctx context.Context) error {
 	err := uns.Read(ctx, s.broker.Options(), time.Time{}, time.Time{}, func(m uns.Message) error {
 		s.checker.Read(m)
 		s.arrivals.note(m)
 		if cause, ok := strings.CutPrefix(m.Topic, linePrefix+uns.ContractGap+"."); ok {
-			s.story.tell("The bridge announces a gap in the UNS: %s.", cause)
-			s.story.detail("%s", m.Payload)
+			s.output.line("The bridge announces a gap in the UNS: %s.", cause)
+			s.output.detail("%s", m.Payload)
 		}
 		return nil
 	})
@@ -65,7 +65,7 @@ func (s *stage) watch(ctx context.Context) error {
 }
 
 // forget keeps the broker's and the checker's memory level, until ctx ends.
-func (s *stage) forget(ctx context.Context) error {
+func (s *rig) forget(ctx context.Context) error {
 	const every = time.Minute
 	var ends []int64 // of the log, once a minute
 	for pause(ctx, every) {

@@ -26,7 +26,7 @@ type child struct {
 	program, config string
 	restartDelay    time.Duration
 	log             zerolog.Logger
-	story           *story
+	output          *output
 
 	mu      sync.Mutex
 	process *os.Process // nil between two runs, and once it is killed
@@ -42,7 +42,7 @@ func (c *child) run(ctx context.Context) error {
 		if !pause(ctx, c.restartDelay) {
 			return nil
 		}
-		c.story.tell("The bridge starts again.")
+		c.output.line("The bridge starts again.")
 	}
 }
 
@@ -102,7 +102,7 @@ func (c *child) kill() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.process != nil && c.process.Kill() == nil {
-		c.story.tell("The bridge is killed: kill -9 %d.", c.process.Pid)
+		c.output.line("The bridge is killed: kill -9 %d.", c.process.Pid)
 		c.process, c.client = nil, nil
 	}
 }

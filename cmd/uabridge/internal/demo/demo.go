@@ -24,7 +24,7 @@ type Options struct {
 	Tour    bool          // cause each fault once, and explain it
 	Out     io.Writer
 	Log     zerolog.Logger
-	// Stop ends the show early. The demo then heals, drains and compares, unless Run's context ends.
+	// Stop ends the plant early. The demo then undoes its faults, drains and compares, unless Run's context ends.
 	Stop <-chan struct{}
 }
 
@@ -40,29 +40,29 @@ func (o Options) beat() time.Duration {
 func Run(ctx context.Context, o Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &stage{story: &story{out: o.Out, unheard: cancel}}
+	s := &rig{output: &output{out: o.Out, unheard: cancel}}
 	defer s.close()
 	if err := s.build(o); err != nil {
 		return err
 	}
-	s.introduce()
+	s.printIntro()
 
-	crew, ctx := errgroup.WithContext(ctx)
-	crew.Go(func() error { return s.bridge.run(ctx) })
-	crew.Go(func() error { return s.watch(ctx) })
-	crew.Go(func() error { return s.forget(ctx) })
-	crew.Go(func() error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.bridge.run(ctx) })
+	group.Go(func() error { return s.watch(ctx) })
+	group.Go(func() error { return s.forget(ctx) })
+	group.Go(func() error {
 		defer cancel()
-		if started, err := s.perform(ctx, o); !started || err != nil {
+		if started, err := s.runPlant(ctx, o); !started || err != nil {
 			return err
 		}
 		return s.conclude(ctx)
 	})
-	return crew.Wait()
+	return group.Wait()
 }
 
-func (s *stage) introduce() {
-	s.story.print(`A simulated plant, an embedded Kafka broker and the real bridge, all on this machine.
+func (s *rig) printIntro() {
+	s.output.print(`A simulated plant, an embedded Kafka broker and the real bridge, all on this machine.
 
   Status page     http://%s
   OPC UA server   %s   (no security, no login)
@@ -76,8 +76,8 @@ While it runs, try these in another terminal:
 		s.page.Addr(), s.plant.server.Endpoint(), s.broker.Addr(), uns.DefaultTopic, s.clientConfig())
 }
 
-// perform runs the plant and the tour until the time is up or the user stops them.
-func (s *stage) perform(ctx context.Context, o Options) (started bool, err error) {
+// runPlant runs the plant and the tour until the time is up or the user stops them.
+func (s *rig) runPlant(ctx context.Context, o Options) (started bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -97,15 +97,15 @@ func (s *stage) perform(ctx context.Context, o Options) (started bool, err error
 	if o.For > 0 {
 		defer time.AfterFunc(o.For, cancel).Stop()
 	}
-	cast, ctx := errgroup.WithContext(ctx)
-	cast.Go(func() error { return s.plant.run(ctx) })
-	cast.Go(func() error { return s.station.run(ctx, 2*o.beat()) })
-	cast.Go(func() error { return (&tour{stage: s, beat: o.beat()}).run(ctx, o.Tour) })
-	return true, cast.Wait()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.plant.run(ctx) })
+	group.Go(func() error { return s.station.run(ctx, 2*o.beat()) })
+	group.Go(func() error { return (&tour{rig: s, beat: o.beat()}).run(ctx, o.Tour) })
+	return true, group.Wait()
 }
 
 // drain waits until no value or record is in flight or missing. It gives up when nothing arrives any more.
-func (s *stage) drain(ctx context.Context) (drained bool) {
+func (s *rig) drain(ctx context.Context) (drained bool) {
 	const lateGap = 3 * time.Second // gaps are sent ahead of values, so they hardly ever come after
 	progress, delivered := time.Now(), int64(0)
 	until(ctx, func() bool {
@@ -116,15 +116,15 @@ func (s *stage) drain(ctx context.Context) (drained bool) {
 		if counts.InFlight == 0 && counts.Missing > 0 {
 			wait = lateGap
 		}
-		drained = counts.InFlight+counts.Missing+s.station.unbooked() == 0
+		drained = counts.InFlight+counts.Missing+s.station.undelivered() == 0
 		return drained || time.Since(progress) > wait
 	})
 	return drained
 }
 
-// conclude heals, drains and compares.
-func (s *stage) conclude(ctx context.Context) error {
-	s.story.chapter("The plant stops. Waiting for what is still on its way.")
+// conclude undoes the faults, drains and compares.
+func (s *rig) conclude(ctx context.Context) error {
+	s.output.heading("The plant stops. Waiting for what is still on its way.")
 	s.cable.set(false)
 	s.uplink.set(false)
 	if !s.drain(ctx) && ctx.Err() != nil {
@@ -135,21 +135,21 @@ func (s *stage) conclude(ctx context.Context) error {
 		s.checker.Allow(gap.Cause, time.Time{}, time.Time{})
 	}
 	counts := s.checker.Counts()
-	s.story.print(`
+	s.output.print(`
   Values made by the plant  %9s
     arrived in the UNS      %9s   (and %s identical repeats)
     announced in a gap      %9s
     missing, unannounced    %9s
 `, number(counts.Made), number(counts.Delivered), number(counts.Repeated), number(counts.Announced), number(counts.InFlight+counts.Missing))
 	parts, err := s.station.verdict()
-	s.story.print("  Parts: %s.\n", parts)
+	s.output.print("  Parts: %s.\n", parts)
 	if err := errors.Join(s.checker.Err(), err); err != nil {
 		return err
 	}
 	if counts.Announced > 0 {
-		s.story.print("Each value arrived, in order, or lies in a gap that the bridge announced.")
+		s.output.print("Each value arrived, in order, or lies in a gap that the bridge announced.")
 	} else {
-		s.story.print("Every value arrived, in order.")
+		s.output.print("Every value arrived, in order.")
 	}
 	return nil
 }

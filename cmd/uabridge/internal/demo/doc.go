@@ -7,6 +7,6 @@
 //   - The bridge is `uabridge run` with an ordinary configuration. The demo knows it only from
 //     outside: its log, its status, and the UNS.
 //   - The bridge never outlives the demo.
-//   - Memory doesn't grow with time. The broker and the checker forget what is old, and a fault heals
+//   - Memory doesn't grow with time. The broker and the checker forget what is old, and a fault ends
 //     by itself, so that the values in flight can't pile up.
 package demo

@@ -13,31 +13,31 @@ const longestFault = 10 * time.Minute
 // fault is a cable that the tour and the page's buttons can pull.
 type fault struct {
 	*cable.Cable
-	story        *story
-	begins, ends string // what the story says
+	output       *output
+	begins, ends string // what the output says
 
-	mu      sync.Mutex
-	healing *time.Timer // nil while the cable is whole
+	mu     sync.Mutex
+	repair *time.Timer // nil while the cable is whole
 }
 
 func (f *fault) active() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.healing != nil
+	return f.repair != nil
 }
 
 func (f *fault) set(active bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case active && f.healing == nil:
+	case active && f.repair == nil:
 		f.Cut()
-		f.healing = time.AfterFunc(longestFault, func() { f.set(false) })
-		f.story.tell("%s", f.begins)
-	case !active && f.healing != nil:
+		f.repair = time.AfterFunc(longestFault, func() { f.set(false) })
+		f.output.line("%s", f.begins)
+	case !active && f.repair != nil:
 		f.Restore()
-		f.healing.Stop()
-		f.healing = nil
-		f.story.tell("%s", f.ends)
+		f.repair.Stop()
+		f.repair = nil
+		f.output.line("%s", f.ends)
 	}
 }

@@ -57,8 +57,8 @@ func (w *workstation) run(ctx context.Context, cycle time.Duration) error {
 	return nil
 }
 
-// unbooked counts the parts whose record the bridge has confirmed, and the MES hasn't got yet.
-func (w *workstation) unbooked() int64 {
+// undelivered counts the parts whose record the bridge has confirmed, and the MES hasn't got yet.
+func (w *workstation) undelivered() int64 {
 	return max(0, w.finished.Load()-int64(w.mes.Counts(station.Finished).Effects))
 }
 
@@ -67,9 +67,9 @@ func (w *workstation) verdict() (summary string, err error) {
 	twice := w.mes.Counts(station.Release).Twice + w.mes.Counts(station.Finished).Twice
 	summary = fmt.Sprintf("%s approved and finished, %s refused; the MES booked %d twice",
 		number(w.finished.Load()), number(w.refused.Load()), twice)
-	if twice > 0 || w.wrong.Load() > 0 || w.unbooked() > 0 {
+	if twice > 0 || w.wrong.Load() > 0 || w.undelivered() > 0 {
 		err = fmt.Errorf("the station's handshake is broken: %d parts were booked twice, %d got a wrong answer, and %d never reached the MES",
-			twice, w.wrong.Load(), w.unbooked())
+			twice, w.wrong.Load(), w.undelivered())
 	}
 	return summary, err
 }

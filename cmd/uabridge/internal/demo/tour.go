@@ -13,9 +13,9 @@ import (
 // tourBeats is the tour's length, with time to spare for reconnecting.
 const tourBeats = 60
 
-// tour shows each thing once. A chapter returns early when ctx ends.
+// tour shows each thing once. A heading returns early when ctx ends.
 type tour struct {
-	*stage
+	*rig
 	beat time.Duration
 }
 
@@ -26,19 +26,19 @@ func (t *tour) run(ctx context.Context, chapters bool) error {
 	t.values()
 	if chapters {
 		setpoint := func(ctx context.Context) { t.setpoint(ctx, producer) }
-		for _, chapter := range []func(context.Context){t.outage, t.crash, t.pulledCable, t.parts, setpoint} {
+		for _, heading := range []func(context.Context){t.outage, t.crash, t.pulledCable, t.parts, setpoint} {
 			if !t.wait(ctx, 3) {
 				return nil
 			}
-			chapter(ctx)
+			heading(ctx)
 		}
 	}
 	if ctx.Err() == nil {
-		t.story.chapter("Your turn: the buttons at http://%s cause faults. Ctrl-C ends the demo with a count.", t.page.Addr())
+		t.output.heading("Your turn: the buttons at http://%s cause faults. Ctrl-C ends the demo with a count.", t.page.Addr())
 	}
 	for pause(ctx, time.Minute) {
 		state := t.State()
-		t.story.tell("%s made, %s delivered, %s on their way, %s in gaps, %s lost.",
+		t.output.line("%s made, %s delivered, %s on their way, %s in gaps, %s lost.",
 			number(state.Made), number(state.Delivered), number(state.InFlight), number(state.Announced), number(state.Lost))
 	}
 	return nil
@@ -47,19 +47,19 @@ func (t *tour) run(ctx context.Context, chapters bool) error {
 func (t *tour) wait(ctx context.Context, beats time.Duration) bool { return pause(ctx, beats*t.beat) }
 
 func (t *tour) values() {
-	t.story.chapter("Values arrive in the UNS, each on disk before the PLC is told so. Some of the topics below")
-	t.story.detail("%s:", strings.TrimSuffix(linePrefix, "."))
+	t.output.heading("Values arrive in the UNS, each on disk before the PLC is told so. Some of the topics below")
+	t.output.detail("%s:", strings.TrimSuffix(linePrefix, "."))
 	for _, name := range []string{"oven.zone3.temperature", "press.closed", "press.strokes", "order.number", driveName + ".speed"} {
 		t.quote(rawPrefix + name)
 	}
 }
 
 func (t *tour) quote(topic string) {
-	t.story.detail("%-30s %s", strings.TrimPrefix(topic, linePrefix), t.arrivals.payload(topic))
+	t.output.detail("%-30s %s", strings.TrimPrefix(topic, linePrefix), t.arrivals.payload(topic))
 }
 
 func (t *tour) outage(ctx context.Context) {
-	t.story.chapter("What if the broker goes away?")
+	t.output.heading("What if the broker goes away?")
 	t.uplink.set(true)
 	for range 5 {
 		if !t.wait(ctx, 1) {
@@ -70,18 +70,18 @@ func (t *tour) outage(ctx context.Context) {
 	t.uplink.set(false)
 	if made, ok := t.catchUp(ctx); ok {
 		t.showBacklog()
-		t.story.tell("The backlog has followed, in order. %s", made)
+		t.output.line("The backlog has followed, in order. %s", made)
 	}
 }
 
 func (t *tour) showBacklog() {
 	const valuesPerBlock, longest = 60, 50
 	backlog := t.bridge.Status().Spool.Backlog
-	t.story.detail("backlog on disk %6s values  %s", number(backlog), strings.Repeat("█", int(min(backlog/valuesPerBlock, longest))))
+	t.output.detail("backlog on disk %6s values  %s", number(backlog), strings.Repeat("█", int(min(backlog/valuesPerBlock, longest))))
 }
 
 func (t *tour) crash(ctx context.Context) {
-	t.story.chapter("What if the bridge dies, with a backlog?")
+	t.output.heading("What if the bridge dies, with a backlog?")
 	t.uplink.set(true)
 	if !t.wait(ctx, 2) {
 		return
@@ -90,19 +90,19 @@ func (t *tour) crash(ctx context.Context) {
 	t.bridge.kill()
 	t.uplink.set(false)
 	if made, ok := t.catchUp(ctx); ok {
-		t.story.tell("It has its backlog, and from the PLC what it missed. %s", made)
+		t.output.line("It has its backlog, and from the PLC what it missed. %s", made)
 	}
 }
 
 func (t *tour) pulledCable(ctx context.Context) {
-	t.story.chapter("What if the PLC is cut off?")
+	t.output.heading("What if the PLC is cut off?")
 	t.cable.set(true)
 	if !t.wait(ctx, 3) {
 		return
 	}
 	t.cable.set(false)
 	if made, ok := t.catchUp(ctx); ok {
-		t.story.tell("The PLC has kept the values for the bridge. %s", made)
+		t.output.line("The PLC has kept the values for the bridge. %s", made)
 	}
 }
 
@@ -118,7 +118,7 @@ func (t *tour) catchUp(ctx context.Context) (tally string, ok bool) {
 }
 
 func (t *tour) parts(ctx context.Context) {
-	t.story.chapter("All the while, a station asks the MES about each part: PLC → UNS → MES → UNS → PLC.")
+	t.output.heading("All the while, a station asks the MES about each part: PLC → UNS → MES → UNS → PLC.")
 	for range 3 {
 		last := t.station.latest.Load()
 		if !until(ctx, func() bool { return t.station.latest.Load() != last }) {
@@ -128,18 +128,18 @@ func (t *tour) parts(ctx context.Context) {
 		if answer.Approved {
 			verdict = "Yes."
 		}
-		t.story.detail("May I work on %s? %-4s (after %v)", answer.part, verdict, answer.Took.Round(time.Millisecond))
+		t.output.detail("May I work on %s? %-4s (after %v)", answer.part, verdict, answer.Took.Round(time.Millisecond))
 	}
 	t.quote(linePrefix + uns.ContractRecord + ".part_finished")
 }
 
 func (t *tour) setpoint(ctx context.Context, producer *uns.Producer) {
 	const degrees = usualSetpoint + 20
-	t.story.chapter("And the other way: a setpoint is published to the UNS.")
+	t.output.heading("And the other way: a setpoint is published to the UNS.")
 	var batch uns.Batch
 	batch.Add([]byte(setpointTopic), uns.AppendValue(nil, time.Now().UnixMilli(), []byte(strconv.Itoa(degrees))), nil)
 	if _, err := producer.Send(ctx, &batch); err != nil {
-		t.story.detail("That failed: %v", err)
+		t.output.detail("That failed: %v", err)
 		return
 	}
 	if !until(ctx, func() bool {
@@ -148,7 +148,7 @@ func (t *tour) setpoint(ctx context.Context, producer *uns.Producer) {
 		return
 	}
 	t.quote(setpointTopic)
-	t.story.tell("The bridge has written it to the PLC, which raises an alarm until the oven follows.")
+	t.output.line("The bridge has written it to the PLC, which raises an alarm until the oven follows.")
 	t.quote(rawPrefix + "oven.target")
-	t.story.detail("%-30s %s", strings.TrimPrefix(alarmTopic, linePrefix), t.arrivals.field(alarmTopic, "Message"))
+	t.output.detail("%-30s %s", strings.TrimPrefix(alarmTopic, linePrefix), t.arrivals.field(alarmTopic, "Message"))
 }

@@ -36,7 +36,7 @@ uns:
   # sasl: {mechanism: scram-sha-512, username: bridge, password_file: broker.password}
 
 spool:
-  # While the broker is away, values wait here. Past this size the oldest give way.
+  # While the broker is away, values wait here. Past this size the oldest are deleted.
   max_size: 2GiB${http}
 
 sources:

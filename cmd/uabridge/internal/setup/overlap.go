@@ -85,10 +85,10 @@ func isBelow(path, parent []string) bool {
 }
 
 // freeName keeps two things of one name apart, in any letter case, as a file's name must be.
-func freeName(wish string, taken map[string]bool) string {
-	name := wish
+func freeName(wanted string, taken map[string]bool) string {
+	name := wanted
 	for i := 2; taken[strings.ToLower(name)]; i++ {
-		name = wish + "-" + strconv.Itoa(i)
+		name = wanted + "-" + strconv.Itoa(i)
 	}
 	taken[strings.ToLower(name)] = true
 	return name

@@ -25,9 +25,9 @@ const (
 	anyPort   = "127.0.0.1:0"
 )
 
-// stage is all that the demo sets up. It is the status page's web.Demo.
-type stage struct {
-	story         *story
+// rig is all that the demo sets up. It is the status page's web.Demo.
+type rig struct {
+	output        *output
 	dir           string
 	checker       *promise.Checker
 	plant         *plant
@@ -40,8 +40,8 @@ type stage struct {
 	closers       []func()
 }
 
-// build sets the stage, and starts nothing that moves. Call close even after an error.
-func (s *stage) build(o Options) (err error) {
+// build sets everything up, and starts nothing that moves. Call close even after an error.
+func (s *rig) build(o Options) (err error) {
 	if s.dir, err = os.MkdirTemp("", "uabridge-demo-"); err != nil {
 		return fmt.Errorf("the demo needs a temporary folder: %w. Name another place in TMPDIR", err)
 	}
@@ -53,7 +53,7 @@ func (s *stage) build(o Options) (err error) {
 	s.checker = promise.New()
 	s.bridge = &child{
 		program: o.Program, config: filepath.Join(s.dir, "bridge.yaml"),
-		restartDelay: 2 * o.beat(), log: o.Log, story: s.story,
+		restartDelay: 2 * o.beat(), log: o.Log, output: s.output,
 	}
 	if err := errors.Join(s.buildPlant(), s.buildBroker()); err != nil {
 		return err
@@ -67,13 +67,13 @@ func (s *stage) build(o Options) (err error) {
 		s.writeConfig(s.clientConfig(), s.plant.server.Addr(), s.broker.Addr(), s.page.Addr()))
 }
 
-func (s *stage) close() {
+func (s *rig) close() {
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
 	}
 }
 
-func (s *stage) buildPlant() error {
+func (s *rig) buildPlant() error {
 	server, err := sim.Start(sim.Options{})
 	if err != nil {
 		return err
@@ -86,29 +86,29 @@ func (s *stage) buildPlant() error {
 		return err
 	}
 	s.closers = append(s.closers, s.station.mes.Close)
-	return s.lay(&s.cable, server.Addr(), "The PLC's cable is pulled.", "The PLC's cable is plugged in again.")
+	return s.addCable(&s.cable, server.Addr(), "The PLC's cable is pulled.", "The PLC's cable is plugged in again.")
 }
 
-func (s *stage) buildBroker() (err error) {
+func (s *rig) buildBroker() (err error) {
 	// The broker frees memory only by whole segments.
 	s.broker, err = broker.Start(broker.Options{Partitions: 1, Settings: map[string]string{"segment.bytes": "1048576"}})
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.broker.Close)
-	return s.lay(&s.uplink, s.broker.Addr(), "The uplink is cut: the broker is out of reach.", "The uplink is back.")
+	return s.addCable(&s.uplink, s.broker.Addr(), "The uplink is cut: the broker is out of reach.", "The uplink is back.")
 }
 
-func (s *stage) lay(f *fault, target, begins, ends string) (err error) {
+func (s *rig) addCable(f *fault, target, begins, ends string) (err error) {
 	if f.Cable, err = cable.New(target); err != nil {
 		return err
 	}
-	f.story, f.begins, f.ends = s.story, begins, ends
+	f.output, f.begins, f.ends = s.output, begins, ends
 	s.closers = append(s.closers, f.Close)
 	return nil
 }
 
-func (s *stage) servePage(o Options) (err error) {
+func (s *rig) servePage(o Options) (err error) {
 	addresses := []string{usualPage, anyPort}
 	if o.Listen != "" {
 		addresses = []string{o.Listen}
@@ -127,9 +127,9 @@ func (s *stage) servePage(o Options) (err error) {
 	return err
 }
 
-func (s *stage) clientConfig() string { return filepath.Join(s.dir, "uabridge.yaml") }
+func (s *rig) clientConfig() string { return filepath.Join(s.dir, "uabridge.yaml") }
 
-func (s *stage) writeConfig(path, plant, broker, listen string) error {
+func (s *rig) writeConfig(path, plant, broker, listen string) error {
 	parts := map[string]string{
 		"plant": plant, "broker": broker, "listen": listen,
 		"handshakes": station.SourceYAML(), "calls": s.station.mes.CallsYAML(location, source),
@@ -138,7 +138,7 @@ func (s *stage) writeConfig(path, plant, broker, listen string) error {
 }
 
 // State counts the values, and says which faults are on.
-func (s *stage) State() web.DemoState {
+func (s *rig) State() web.DemoState {
 	counts := s.checker.Counts()
 	return web.DemoState{
 		Made: counts.Made, Delivered: counts.Delivered, InFlight: counts.InFlight, Announced: counts.Announced, Lost: counts.Missing,
@@ -147,7 +147,7 @@ func (s *stage) State() web.DemoState {
 }
 
 // Press does what one of the page's buttons says.
-func (s *stage) Press(action string) error {
+func (s *rig) Press(action string) error {
 	switch action {
 	case "cable":
 		s.cable.set(!s.cable.active())
