@@ -20,7 +20,13 @@ type Checker struct {
 	tags       map[string]*tag
 	gaps       []gap
 	allowed    []allowance
-	others     map[moment]string // the payloads of gap, status and quality messages
+	others     map[moment]string    // the payloads of gap, status and quality messages
+	folders    map[string][]*folder // by location, in the order of their first heartbeats
+	arrivals   []arrival
+	replaced   int  // data folders
+	exclusive  bool // see ForbidOtherValues
+	read       int64
+	late       int64
 	delivered  int64
 	repeated   int64
 	forgotten  int64    // of the values made
@@ -35,7 +41,14 @@ type moment struct {
 
 // New returns a Checker that knows no tag and allows no gap.
 func New() *Checker {
-	return &Checker{tags: map[string]*tag{}, others: map[moment]string{}}
+	return &Checker{tags: map[string]*tag{}, others: map[moment]string{}, folders: map[string][]*folder{}}
+}
+
+// ForbidOtherValues makes a value a violation if its topic is none of the checker's tags.
+func (c *Checker) ForbidOtherValues() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.exclusive = true
 }
 
 const maxFindings = 10
@@ -51,10 +64,12 @@ func (c *Checker) Read(m uns.Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error
+	at := place{m.Partition, c.read, m.Time}
+	c.read++
 	if t := c.tags[m.Topic]; t != nil {
-		err = c.readValue(t, m.Payload)
+		err = c.readValue(t, m, at)
 	} else {
-		err = c.readOther(m)
+		err = c.readOther(m, at)
 	}
 	if err != nil {
 		c.violate("%s %s at offset %d: %v", m.Topic, m.Payload, m.Offset, err)
@@ -82,8 +97,8 @@ func (c *Checker) Follow(ctx context.Context, o uns.Options) (problem error) {
 	}
 }
 
-func (c *Checker) readValue(t *tag, payload []byte) error {
-	ms, value, ok := splitValue(payload)
+func (c *Checker) readValue(t *tag, m uns.Message, at place) error {
+	ms, value, ok := splitValue(m.Payload)
 	if !ok {
 		return errors.New("the payload isn't in the form of a value")
 	}
@@ -91,26 +106,49 @@ func (c *Checker) readValue(t *tag, payload []byte) error {
 		c.repeated++
 		return nil
 	}
+	if t.log != nil {
+		n, fresh, err := t.log.identify(m, ms, value)
+		if fresh {
+			c.noteArrival(t, m, ms, at)
+		}
+		if n < 0 {
+			return err
+		}
+		_, misplaced := c.deliver(t, n, ms)
+		return errors.Join(err, misplaced)
+	}
 	n, err := t.step(ms, value)
 	if err != nil || n < 0 {
 		return err
 	}
+	first, err := c.deliver(t, n, ms)
+	if first {
+		c.noteArrival(t, m, ms, at)
+	}
+	return err
+}
+
+// deliver counts a copy of a step's value.
+func (c *Checker) deliver(t *tag, n int, ms int64) (first bool, err error) {
 	if n >= t.next {
 		if n > t.next {
 			t.holes = append(t.holes, run{t.next, n})
 		}
-		t.next = n + 1
+		t.next, t.latestMS = n+1, ms
 		c.delivered++
-		return nil
+		return true, nil
 	}
 	i := slices.IndexFunc(t.holes, func(h run) bool { return h.from <= n && n < h.to })
 	if i < 0 {
 		c.repeated++
-		return nil
+		return false, nil
 	}
 	c.delivered++
 	t.holes = slices.Replace(t.holes, i, i+1, without(t.holes[i:i+1], run{n, n + 1})...)
-	return fmt.Errorf("out of order: it first arrives after the value of %d", t.times[t.next-1])
+	if slices.ContainsFunc(c.gaps, func(g gap) bool { return g.concerns(t) && g.has(ms) }) {
+		return true, nil
+	}
+	return true, fmt.Errorf("out of order: it first arrives after the value of %d", t.latestMS)
 }
 
 // splitValue accepts only the exact form that UMH's historian needs.
@@ -122,9 +160,16 @@ func splitValue(payload []byte) (ms int64, value []byte, ok bool) {
 	return ms, value, opened && closed && err == nil
 }
 
-func (c *Checker) readOther(m uns.Message) error {
+func (c *Checker) readOther(m uns.Message, where place) error {
 	location, contract, name, _ := uns.SplitTopic(m.Topic)
-	if contract != uns.ContractGap && contract != uns.ContractStatus && contract != uns.ContractQuality {
+	switch contract {
+	case uns.ContractHeartbeat:
+		return c.readHeartbeat(location, m.Payload, where)
+	case uns.ContractGap, uns.ContractStatus, uns.ContractQuality, uns.ContractRecovered:
+	default:
+		if c.exclusive {
+			return errors.New("a value under a wrong topic: the plant has no such tag")
+		}
 		return nil
 	}
 	var g uns.Gap // the others have its timestamp
@@ -145,23 +190,6 @@ func (c *Checker) readOther(m uns.Message) error {
 	if g.Cause != name || g.FromMS > g.UntilMS {
 		return errors.New("a gap's cause must be its topic's name, and its span must not be empty")
 	}
-	c.gaps = append(c.gaps, gap{g, location})
+	c.gaps = append(c.gaps, gap{g, span{g.FromMS, g.UntilMS}, where, location})
 	return nil
-}
-
-// without returns what is left of runs when cut is taken out.
-func without(runs []run, cut run) []run {
-	if cut.from >= cut.to {
-		return runs
-	}
-	var left []run
-	for _, r := range runs {
-		if before := (run{r.from, min(r.to, cut.from)}); before.from < before.to {
-			left = append(left, before)
-		}
-		if after := (run{max(r.from, cut.to), r.to}); after.from < after.to {
-			left = append(left, after)
-		}
-	}
-	return left
 }

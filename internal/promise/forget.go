@@ -32,6 +32,13 @@ func (c *Checker) Forget(before time.Time) {
 			c.forgotten += int64(n)
 		}
 	}
+	for _, folders := range c.folders {
+		for _, f := range folders { // the latest claim of a span says all that the earlier ones did
+			for len(f.claims) > 1 && f.claims[0].from == f.claims[1].from && f.claims[1].until < before.UnixMilli() {
+				f.claims = f.claims[1:]
+			}
+		}
+	}
 	maps.DeleteFunc(c.others, func(at moment, _ string) bool {
 		return at.ms < before.UnixMilli() && !strings.Contains(at.topic, "."+uns.ContractGap+".")
 	})

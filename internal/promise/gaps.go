@@ -2,6 +2,7 @@ package promise
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 
 type gap struct {
 	uns.Gap
+	span
+	place
 	location string // ends with the source
 }
 
@@ -23,39 +26,56 @@ func (g gap) concerns(t *tag) bool {
 	}))
 }
 
+// An allowance is a fault that may cause a gap.
 type allowance struct {
-	cause       string
-	from, until int64
+	span
+	cause string
+	topic string // "" for all
 }
 
 // Allow lets gaps of a cause lie within a span, or within several that overlap. A zero time leaves
 // that end open. It may be called after such a gap was read.
-func (c *Checker) Allow(cause string, from, until time.Time) {
+func (c *Checker) Allow(cause string, from, until time.Time) { c.AllowTag("", cause, from, until) }
+
+// AllowTag is Allow for one topic. A gap may name only tags that are allowed some of its span.
+func (c *Checker) AllowTag(topic, cause string, from, until time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	a := allowance{cause, math.MinInt64, math.MaxInt64}
+	a := allowance{span{math.MinInt64, math.MaxInt64}, cause, topic}
 	if !from.IsZero() {
 		a.from = from.UnixMilli()
 	}
 	if !until.IsZero() {
 		a.until = until.UnixMilli()
 	}
-	c.allowed = append(c.allowed, a)
-	slices.SortFunc(c.allowed, func(a, b allowance) int { return cmp.Compare(a.from, b.from) })
+	i, _ := slices.BinarySearchFunc(c.allowed, a, func(a, b allowance) int { return cmp.Compare(a.from, b.from) })
+	c.allowed = slices.Insert(c.allowed, i, a)
 }
 
-func (c *Checker) allows(g gap) bool {
-	from := g.FromMS
+// objection says what is wrong with a gap, or returns "".
+func (c *Checker) objection(g gap) string {
+	explained, from := map[string]bool{}, g.from
 	for _, a := range c.allowed {
-		if a.cause != g.Cause || a.from > from || a.until < from {
+		if t := c.tags[a.topic]; a.cause != g.Cause || !a.overlaps(g.span) || t != nil && !g.concerns(t) {
 			continue
 		}
-		if a.until >= g.UntilMS {
-			return true
+		explained[a.topic] = true
+		if a.has(from) {
+			from = min(a.until, g.until) + 1
 		}
-		from = a.until + 1
 	}
-	return false
+	switch {
+	case len(explained) == 0:
+		return "no fault explains it, since what the server granted sufficed"
+	case from <= g.until:
+		return fmt.Sprint("it is far wider than its cause: no fault explains ", from)
+	}
+	for topic, t := range c.tags {
+		if g.Tags != nil && g.concerns(t) && !explained[""] && !explained[topic] {
+			return "no fault explains it for " + t.name + ", since what the server granted sufficed"
+		}
+	}
+	return ""
 }
 
 // Gaps returns each gap that was read, once.

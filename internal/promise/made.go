@@ -18,17 +18,16 @@ type steps struct {
 	first int                  // the count of step 0, or how many steps were forgotten
 }
 
-// A run is the steps from one number up to, but without, another.
-type run struct{ from, to int }
-
 type tag struct {
 	*steps
 	topic, location, name string
-	index                 int   // among the tags of its steps
-	values                []any // given to Made
-	next                  int   // the step after the latest that arrived
-	holes                 []run // the steps before next that didn't
-	forgottenMS           int64 // the time of the last step that Forget dropped
+	index                 int        // among the tags of its steps
+	values                []any      // given to Made
+	next                  int        // the step after the latest that arrived
+	holes                 []run      // the steps before next that didn't
+	latestMS              int64      // the timestamp with which the step before next arrived
+	log                   *changeLog // given to Sampled
+	forgottenMS           int64      // the time of the last step that Forget dropped
 }
 
 func (c *Checker) addTags(topics []string, s *steps) {
@@ -127,9 +126,16 @@ func (t *tag) step(ms int64, value []byte) (int, error) {
 		return 0, errors.New("no value was made at that time")
 	}
 	if made := t.value(t.index, n); !same(made, value) {
-		return 0, fmt.Errorf("the value made at that time is %v", made)
+		return 0, fmt.Errorf("a wrong value, or one under a wrong topic: that of this time is %v", made)
 	}
 	return n, nil
+}
+
+func (t *tag) describe(r run) string {
+	if t.log != nil {
+		return fmt.Sprintf("values %.0f to %.0f, of %d to %d,", t.log.steps[r.from].Value, t.log.steps[r.to-1].Value, t.times[r.from], t.times[r.to-1])
+	}
+	return fmt.Sprintf("values %d to %d, of %d to %d,", t.first+r.from, t.first+r.to-1, t.times[r.from], t.times[r.to-1])
 }
 
 // maxLeap keeps a garbled count from taking all memory.
@@ -174,8 +180,8 @@ func same(made any, text []byte) bool {
 
 // between returns the steps inside a span. A count that no tag delivered is taken to lie evenly
 // between its neighbours; without both of them it is in no span.
-func (s *steps) between(from, until int64) run {
-	times := s.times
+func (s *steps) between(within span) run {
+	times, from, until := s.times, within.from, within.until
 	if s.value == nil {
 		times = interpolate(times)
 	}

@@ -2,6 +2,7 @@ package promise_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,7 @@ var plants = map[string]func(*promise.Checker){
 			series.Next(time.UnixMilli(1000 + 10*n))
 		}
 	},
+	"sampled":  func(c *promise.Checker) { c.Sampled(oven, changes(1000, 1010, 1020, 1030, 1040)) },
 	"counters": func(c *promise.Checker) { c.Counters([]string{oven}, 0).Reached(4) },
 }
 
@@ -69,12 +71,20 @@ func TestEachKindOfViolationIsFound(t *testing.T) {
 		{"a gap that ends early", holed(gap(line, "spool_full", 1020, 1029, "null")), "values 3 to 3"},
 		{"a gap for another tag", holed(gap(line, "spool_full", 1020, 1030, `["ove"]`)), absent},
 		{"a gap for another source", holed(gap("umh.v1.acme.line2.", "spool_full", 1020, 1030, "null")), absent},
-		{"a gap of another cause", whole(gap(line, "rejected", 1020, 1030, "null")), "no fault explains"},
-		{"a gap that is too wide", whole(gap(line, "message_lost", 1010, 1041, "null")), "no fault explains"},
+		{"a gap of another cause", whole(gap(line, "rejected", 1020, 1030, "null")), "granted sufficed"},
+		{"a gap that is too wide", whole(gap(line, "message_lost", 1010, 1041, "null")), "far wider than its cause"},
 		{"a gap that is too early", whole(gap(line, "message_lost", 1009, 1020, "null")), "no fault explains"},
 		{"a gap that runs backwards", whole(gap(line, "spool_full", 1030, 1020, "null")), "must not be empty"},
 		{"a gap that changes", whole(gap(line, "spool_full", 1, 2, "null"), gap(line, "spool_full", 1, 3, "null")), "two contents"},
 		{"out of order", counts(0, 2, 1, 3, 4), "out of order"},
+		{"late inside a gap", holed(append([]uns.Message{gap(line, "spool_full", 1020, 1030, "null")}, counts(2)...)...), ""},
+		{"a true heartbeat", slices.Concat(counts(0, 1), beat("a", 1000, 1019), counts(2, 3, 4), beat("a", 1000, 1050)), ""},
+		{"a heartbeat behind its gap", append(holed(gap(line, "spool_full", 1020, 1030, "null")), beat("a", 1000, 1040)...), ""},
+		{"a heartbeat ahead of a value", slices.Concat(counts(0, 1), beat("a", 1000, 1020), counts(2, 3, 4)), "claims too much"},
+		{"a heartbeat ahead of a late value", slices.Concat(counts(0, 1), beat("a", 1000, 1020), with("_late", "true", counts(2)...), counts(3, 4)), ""},
+		{"a heartbeat ahead of its gap", append(holed(beat("a", 1000, 1040)...), gap(line, "spool_full", 1020, 1030, "null")), "claims too much"},
+		{"a heartbeat that runs backwards", whole(beat("a", 1010, 1000)...), "must not be empty"},
+		{"a folder that nobody replaced", holed(append(beat("a", 1000, 1010), beat("b", 1040, 1050)...)...), "name 2 data folders"},
 		{"two contents", whole(value(1040, "5")), `"value":5} at offset`},
 		{"a copy with another timestamp", whole(value(1041, "4")), `1041,"value":4} at offset`},
 		{"a number as text", whole(value(1040, `"4"`)), `"4"} at offset`},

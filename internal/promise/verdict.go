@@ -8,15 +8,30 @@ import (
 	"time"
 )
 
-// Counts say what has become of the values so far: Made = Delivered + Announced + InFlight + Missing.
+// Counts say what has become of the values so far: Made = Delivered + Announced + Unclaimed + InFlight + Missing.
 type Counts struct {
 	Made      int64
 	Delivered int64
 	Announced int64 // not delivered, but inside a gap
-	InFlight  int64 // neither, and no later value of the tag has arrived
-	Missing   int64 // neither, although a later one has; a gap may still be on its way
+	Unclaimed int64 // neither, but between the complete spans of two data folders
+	InFlight  int64 // none of these, and no later value of the tag has arrived
+	Missing   int64 // none of these, although a later one has; a gap may still be on its way
 	Repeated  int64 // further copies
+	Late      int64 // delivered with the header _late, after their time was called complete
 	Gaps      int
+}
+
+// Add adds another run's counts.
+func (c *Counts) Add(other Counts) {
+	c.Made += other.Made
+	c.Delivered += other.Delivered
+	c.Announced += other.Announced
+	c.Unclaimed += other.Unclaimed
+	c.InFlight += other.InFlight
+	c.Missing += other.Missing
+	c.Repeated += other.Repeated
+	c.Late += other.Late
+	c.Gaps += other.Gaps
 }
 
 // Counts returns the present counts.
@@ -28,33 +43,28 @@ func (c *Checker) Counts() Counts {
 
 // count also visits each run of values that are neither delivered nor announced.
 func (c *Checker) count(absent func(*tag, run)) Counts {
-	counts := Counts{Made: c.forgotten, Delivered: c.delivered, Repeated: c.repeated, Gaps: len(c.gaps)}
-	spans := map[*steps][]run{}
+	counts := Counts{Made: c.forgotten, Delivered: c.delivered, Repeated: c.repeated, Late: c.late, Gaps: len(c.gaps)}
 	for _, t := range c.tags {
 		counts.Made += int64(len(t.times))
-		if spans[t.steps] == nil {
-			for _, g := range c.gaps {
-				spans[t.steps] = append(spans[t.steps], t.between(g.FromMS, g.UntilMS))
-			}
-		}
-		runs := append(slices.Clone(t.holes), run{t.next, len(t.times)})
-		for i, g := range c.gaps {
+		runs := t.absent()
+		for _, g := range c.gaps {
 			if g.concerns(t) {
-				runs = without(runs, spans[t.steps][i])
+				runs = t.outside(runs, g.span)
 			}
 		}
+		counts.Unclaimed += length(runs)
+		runs = c.claimed(t, runs)
+		counts.Unclaimed -= length(runs)
 		for _, r := range runs {
 			if r.from < t.next {
 				counts.Missing += int64(r.to - r.from)
 			} else {
 				counts.InFlight += int64(r.to - r.from)
 			}
-			if r.from < r.to {
-				absent(t, r)
-			}
+			absent(t, r)
 		}
 	}
-	counts.Announced = counts.Made - counts.Delivered - counts.Missing - counts.InFlight
+	counts.Announced = counts.Made - counts.Delivered - counts.Unclaimed - counts.Missing - counts.InFlight
 	return counts
 }
 
@@ -64,20 +74,20 @@ func (c *Checker) Err() error {
 	defer c.mu.Unlock()
 	var absent, unallowed []string
 	counts := c.count(func(t *tag, r run) {
-		absent = append(absent, fmt.Sprintf("%s: values %d to %d, of %d to %d, are neither in the UNS nor in a gap",
-			t.topic, t.first+r.from, t.first+r.to-1, t.times[r.from], t.times[r.to-1]))
+		absent = append(absent, fmt.Sprintf("%s: %s are neither in the UNS nor in a gap", t.topic, t.describe(r)))
 	})
 	slices.Sort(absent)
 	for _, g := range c.gaps {
-		if !c.allows(g) {
-			unallowed = append(unallowed, fmt.Sprintf("%s: no fault explains the gap %s from %d until %d",
-				g.location, g.Cause, g.FromMS, g.UntilMS))
+		if objection := c.objection(g); objection != "" {
+			unallowed = append(unallowed, fmt.Sprintf("%s: the gap %s from %d until %d: %s", g.location, g.Cause, g.from, g.until, objection))
 		}
 	}
-	total := c.violated + len(absent) + len(unallowed)
+	findings, total := slices.Clone(c.violations), c.violated
+	for _, kind := range [][]string{absent, c.overclaims(), unallowed} {
+		findings, total = append(findings, kind[:min(len(kind), maxFindings)]...), total+len(kind)
+	}
 	switch {
 	case total > 0:
-		findings := slices.Concat(c.violations, absent[:min(len(absent), maxFindings)], unallowed[:min(len(unallowed), maxFindings)])
 		return fmt.Errorf("the promise is broken (%d findings; %+v):\n%s", total, counts, strings.Join(findings, "\n"))
 	case counts.Made == 0:
 		return errors.New("the plant made nothing, so nothing was checked")
