@@ -31,11 +31,11 @@ const (
 // A Cable forwards the connections made to Addr to one target.
 type Cable struct {
 	listener net.Listener
-	target   string
 	running  sync.WaitGroup
 	up, down atomic.Int64
 
 	mu     sync.Mutex
+	target string
 	state  state
 	flows  *sync.Cond // on mu: the state has changed
 	speed  Speed
@@ -51,17 +51,38 @@ type link struct {
 
 // New lays a cable to target, a loopback address such as "127.0.0.1:4840".
 func New(target string) (*Cable, error) {
-	if addr, err := netip.ParseAddrPort(target); err != nil || !addr.Addr().IsLoopback() {
-		return nil, fmt.Errorf("cable: %q is not a loopback address with a port", target)
+	c, err := Loose()
+	if err != nil {
+		return nil, err
 	}
+	if err := c.Plug(target); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Loose lays a cable that leads nowhere until Plug, for a target that must know the cable's address.
+func Loose() (*Cable, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("cable: %w", err)
 	}
-	c := &Cable{listener: listener, target: target, links: map[*link]struct{}{}}
+	c := &Cable{listener: listener, links: map[*link]struct{}{}}
 	c.flows = sync.NewCond(&c.mu)
 	c.running.Go(c.accept)
 	return c, nil
+}
+
+// Plug leads new connections to a loopback address.
+func (c *Cable) Plug(target string) error {
+	if addr, err := netip.ParseAddrPort(target); err != nil || !addr.Addr().IsLoopback() {
+		return fmt.Errorf("cable: %q is not a loopback address with a port", target)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.target = target
+	return nil
 }
 
 // Addr is the host and port to dial in place of the target.
@@ -147,7 +168,7 @@ func (c *Cable) connect(client net.Conn) {
 	l := &link{ends: []net.Conn{client}}
 	c.links[l] = struct{}{}
 	switch {
-	case c.closed || c.state == cut:
+	case c.closed || c.state == cut || c.target == "":
 		c.hangUp(l)
 	case c.state == silent:
 		l.lost = true

@@ -1,5 +1,6 @@
 // Package interop starts other people's servers for tests: Apache Kafka, and the OPC UA stacks
-// node-opcua, asyncua and open62541. Our own simulator can't prove the bridge right; these can.
+// node-opcua, asyncua, open62541 and Eclipse Milo. Our own simulator can't prove the bridge right;
+// these can.
 //
 // Its code carries the build tag interop and needs Linux. scripts/interop installs the programs
 // into .tools/ and runs the tests with that tag.
@@ -21,6 +22,8 @@
 //	          Int32: Station, ReplyStation
 //	          Double: Torque, Setpoint
 //	Types     one value of each type, on request (node-opcua and asyncua)
+//	Driven    d0, d1, …, on request: Doubles that the test sets, with their timestamps. The server
+//	          prints each value that it samples, and the test can move its clock. Milo has only these.
 //
 // While the counters run, the Server object raises an event each second, with the messages "event 1",
 // "event 2", …. node-opcua also holds an active alarm, Overheat, for ConditionRefresh to find.

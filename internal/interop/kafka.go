@@ -62,7 +62,7 @@ func (k *Kafka) Addr() string { return k.addr }
 // Start starts the broker again on the same data, after Stop or Kill.
 func (k *Kafka) Start() {
 	k.t.Helper()
-	k.process = start(k.t, "Kafka", k.java("kafka.Kafka", k.properties))
+	k.process = start(k.t, "Kafka", k.java("kafka.Kafka", k.properties), nil)
 	k.process.await("Kafka Server started")
 }
 

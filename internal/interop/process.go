@@ -95,7 +95,8 @@ type process struct {
 	seen  int      // await has looked at lines[:seen]
 }
 
-func start(t testing.TB, name string, cmd *exec.Cmd) *process {
+// start keeps each line of output that taken, if not nil, doesn't take.
+func start(t testing.TB, name string, cmd *exec.Cmd, taken func(line string) bool) *process {
 	t.Helper()
 	stdin, err := cmd.StdinPipe()
 	check(t, err)
@@ -104,7 +105,7 @@ func start(t testing.TB, name string, cmd *exec.Cmd) *process {
 	cmd.Stderr = cmd.Stdout
 	check(t, cmd.Start())
 	p := &process{t: t, name: name, cmd: cmd, stdin: stdin, exited: make(chan struct{})}
-	go p.collect(stdout)
+	go p.collect(stdout, taken)
 	t.Cleanup(func() {
 		p.end(syscall.SIGKILL)
 		if t.Failed() {
@@ -114,11 +115,14 @@ func start(t testing.TB, name string, cmd *exec.Cmd) *process {
 	return p
 }
 
-func (p *process) collect(stdout io.Reader) {
+func (p *process) collect(stdout io.Reader, taken func(line string) bool) {
 	defer close(p.exited)
 	lines := bufio.NewReader(stdout)
 	for {
 		line, err := lines.ReadString('\n')
+		if err == nil && taken != nil && taken(line) {
+			continue
+		}
 		p.mu.Lock()
 		p.lines = append(p.lines, line)
 		p.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -30,9 +31,11 @@ const (
 	// Open62541 grants item queues of up to 100, so a long outage needs a low Rate. It lacks the deprecated
 	// policies and the options Types and TokenLifetime, and without a licence o6 ends after ten minutes.
 	Open62541 Stack = "open62541"
+	// Milo grants item queues of up to 65,535. It has only the folder Driven, and no security.
+	Milo Stack = "milo"
 )
 
-// Stacks lists every stack.
+// Stacks lists the stacks that have the whole plant, which are all but Milo.
 var Stacks = []Stack{NodeOPCUA, Asyncua, Open62541}
 
 // Namespace is the URI of the plant's nodes.
@@ -47,6 +50,7 @@ type ServerOptions struct {
 	Rate     float64 // counts a second, up to 1,000; default 10
 	Paused   bool    // the counters stay at 0 until Resume
 	Types    bool    // adds the folder Types
+	Driven   int     // adds the folder Driven, with that many variables
 
 	Secure        bool          // offers every policy and mode that the stack has, besides None
 	SecureOnly    bool          // the same, without None
@@ -69,7 +73,8 @@ type Server struct {
 	t        testing.TB
 	stack    Stack
 	settings settings
-	process  *process
+	process  atomic.Pointer[process]
+	observer atomic.Pointer[Observer]
 }
 
 // settings is a server script's one argument, as JSON.
@@ -90,9 +95,7 @@ func StartServer(t testing.TB, stack Stack, options ServerOptions) *Server {
 	}
 	options.Counters, options.Rate = cmp.Or(options.Counters, 10), cmp.Or(options.Rate, 10)
 	options.Secure = options.Secure || options.SecureOnly
-	port := freePorts(t, 1)[0]
-	s := &Server{t: t, stack: stack, Addr: fmt.Sprint("127.0.0.1:", port), Certificate: NewIdentity(t, string(stack))}
-	s.Endpoint = "opc.tcp://" + s.Addr
+	s := &Server{t: t, stack: stack, Certificate: NewIdentity(t, string(stack))}
 	s.Fingerprint = fmt.Sprintf("%X", sha1.Sum(s.Certificate.DER))
 	if options.UserCertificate {
 		s.User = NewIdentity(t, "user")
@@ -100,14 +103,23 @@ func StartServer(t testing.TB, stack Stack, options ServerOptions) *Server {
 	s.settings = settings{
 		ServerOptions:   options,
 		TokenLifetimeMS: cmp.Or(options.TokenLifetime, time.Hour).Milliseconds(),
-		Port:            port,
 		Dir:             t.TempDir(),
 		Own:             s.Certificate,
 		User:            s.User,
 		Trusted:         [][]byte{},
 	}
-	s.Start()
+	s.SetClock(0)
+	s.StartElsewhere()
 	return s
+}
+
+// StartElsewhere is Start on a new port: while a server is down, another program can take its old one.
+func (s *Server) StartElsewhere() {
+	s.t.Helper()
+	s.settings.Port = freePorts(s.t, 1)[0]
+	s.Addr = fmt.Sprint("127.0.0.1:", s.settings.Port)
+	s.Endpoint = "opc.tcp://" + s.Addr
+	s.Start()
 }
 
 // Start starts the server again after Stop or Kill, with the same endpoint and certificate. Its
@@ -119,15 +131,16 @@ func (s *Server) Start() {
 		listener := s.isolate(cmd)
 		defer listener.Close()
 	}
-	s.process = start(s.t, string(s.stack), cmd)
-	s.process.await("plant: listening")
+	p := start(s.t, string(s.stack), cmd, s.observe)
+	p.await("plant: listening")
+	s.process.Store(p)
 }
 
 // Stop shuts the server down in good order.
-func (s *Server) Stop() { s.process.end(syscall.SIGTERM) }
+func (s *Server) Stop() { s.process.Load().end(syscall.SIGTERM) }
 
 // Kill ends the server as kill -9 does.
-func (s *Server) Kill() { s.process.end(syscall.SIGKILL) }
+func (s *Server) Kill() { s.process.Load().end(syscall.SIGKILL) }
 
 // Trust restarts a server that has the option TrustNoClient, trusting one more certificate.
 func (s *Server) Trust(der []byte) {
@@ -158,9 +171,9 @@ func (s *Server) Count() int {
 // order gives the script a line of input. It answers each with the count.
 func (s *Server) order(line string) int {
 	s.t.Helper()
-	_, err := fmt.Fprintln(s.process.stdin, line)
+	_, err := fmt.Fprintln(s.process.Load().stdin, line)
 	check(s.t, err)
-	count, err := strconv.Atoi(s.process.await("plant: count"))
+	count, err := strconv.Atoi(s.process.Load().await("plant: count"))
 	check(s.t, err)
 	return count
 }
@@ -170,20 +183,30 @@ func (s *Server) command() *exec.Cmd {
 	argument, err := json.Marshal(s.settings)
 	check(s.t, err)
 	var cmd *exec.Cmd
-	if s.stack == NodeOPCUA {
+	env := os.Environ()
+	switch s.stack {
+	case Milo:
+		// The flags make it start with little CPU and memory.
+		cmd = command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx192m",
+			"-cp", installed(s.t, "milo/classes")+":"+installed(s.t, "milo/libs")+"/*",
+			"MiloServer", strconv.Itoa(s.settings.Port), strconv.Itoa(s.settings.Driven))
+	case NodeOPCUA:
 		args := []string{"servers/node_server.js", string(argument)}
 		if bytes.HasPrefix(output(s.t, command("node", "--version")), []byte("v20.")) {
 			// Node 20 otherwise refuses the RSA padding of Basic128Rsa15. Later ones don't know the flag.
 			args = append([]string{"--security-revert=CVE-2023-46809"}, args...)
 		}
 		cmd = command("node", args...)
-		cmd.Env = append(os.Environ(), "NODE_PATH="+installed(s.t, "node/node_modules"))
-	} else {
+		env = append(env, "NODE_PATH="+installed(s.t, "node/node_modules"))
+	default:
 		// As a module, since a script's folder would put types.py in place of Python's own.
 		module := "servers." + string(s.stack) + "_server"
 		cmd = command(installed(s.t, "python/bin/python"), "-u", "-m", module, string(argument))
 	}
-	cmd.Dir = filepath.Join(root, "internal", "interop")
+	if s.settings.Driven > 0 {
+		env = append(env, "LD_PRELOAD="+installed(s.t, "clock/clock.so"), "PLANT_CLOCK="+s.clockFile())
+	}
+	cmd.Dir, cmd.Env = filepath.Join(root, "internal", "interop"), env
 	return cmd
 }
 

@@ -134,9 +134,17 @@ func (b *Bridge) Await(what string, holds func(status.Status) bool) (s status.St
 }
 
 // Reload sends SIGHUP.
-func (b *Bridge) Reload() {
+func (b *Bridge) Reload() { b.signal(syscall.SIGHUP) }
+
+// Freeze sends SIGSTOP.
+func (b *Bridge) Freeze() { b.signal(syscall.SIGSTOP) }
+
+// Thaw sends SIGCONT.
+func (b *Bridge) Thaw() { b.signal(syscall.SIGCONT) }
+
+func (b *Bridge) signal(signal syscall.Signal) {
 	b.t.Helper()
-	if err := b.cmd.Process.Signal(syscall.SIGHUP); err != nil {
+	if err := b.cmd.Process.Signal(signal); err != nil {
 		b.t.Fatal(err)
 	}
 }

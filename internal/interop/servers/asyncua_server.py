@@ -9,6 +9,7 @@ from asyncua.common.connection import SecureConnection, TransportLimits
 from asyncua.common.utils import ServiceError
 from asyncua.crypto import uacrypto
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.server.internal_subscription import InternalSubscription
 from cryptography import x509
 
 from . import plant
@@ -40,6 +41,18 @@ def limit_token_lifetime() -> None:
         return grant(self, params, server)
 
     SecureConnection.open = open_limited
+
+
+def log_samples() -> None:
+    """asyncua has no sampler: it queues every change."""
+    enqueue = InternalSubscription.enqueue_datachange_event
+
+    async def enqueue_logged(self: InternalSubscription, mid: int, eventdata: Any, maxsize: int) -> None:
+        if isinstance(value := eventdata.Value.Value.Value, float):
+            plant.log_sample(f"{self.data.SubscriptionId}.{mid}", value)
+        await enqueue(self, mid, eventdata, maxsize)
+
+    InternalSubscription.enqueue_datachange_event = enqueue_logged
 
 
 async def secure(server: Server) -> None:
@@ -85,6 +98,15 @@ async def add_plant(server: Server) -> plant.Counters:
 
         await add_types(server, idx, await add_folder("Types"))
 
+    if settings["Driven"]:
+        folder = await add_folder("Driven")
+        log_samples()
+    driven = [await add_variable(folder, f"d{i}", 0.0, "Double") for i in range(settings["Driven"])]
+
+    async def drive(variable: int, number: float, source: datetime, own: datetime) -> None:
+        value = ua.DataValue(ua.Variant(number, ua.VariantType.Double), SourceTimestamp=source, ServerTimestamp=own)
+        await server.write_attribute_value(driven[variable].nodeid, value)
+
     async def show(count: float, time: datetime) -> None:
         value = ua.DataValue(ua.Variant(count, ua.VariantType.Double), SourceTimestamp=time, ServerTimestamp=time)
         for counter in counters:
@@ -92,7 +114,7 @@ async def add_plant(server: Server) -> plant.Counters:
 
     events = await server.get_event_generator()
     events.event.Severity = 100
-    return plant.Counters(show, lambda message: events.trigger(message=message))
+    return plant.Counters(show, lambda message: events.trigger(message=message), drive)
 
 
 async def main() -> None:

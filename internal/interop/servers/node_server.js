@@ -50,7 +50,7 @@ class Counters {
       this.show();
       this.raiseEvents();
     }
-    setTimeout(() => this.run(), this.running ? Math.max(0, this.due + period - Date.now()) : 10);
+    setTimeout(() => this.run(), this.running ? Math.max(0, this.due + period - Date.now()) : 100);
   }
 
   raiseEvents() {
@@ -98,6 +98,28 @@ function addStation(namespace) {
       addVariable(folder, name, dataType).setValueFromSource({ dataType, value });
     }
   }
+}
+
+/**
+ * Adds the folder Driven, and prints what enters any item's queue.
+ * @param {opcua.Namespace} namespace
+ * @returns {(variable: number, value: number, sourceMS: number, serverMS: number) => void}
+ */
+function addDriven(namespace) {
+  const folder = addFolder(namespace, "Driven");
+  const nodes = Array.from({ length: settings.Driven }, (_, i) => addVariable(folder, `d${i}`, "Double"));
+  const enqueue = opcua.MonitoredItem.prototype._enqueue_value;
+  opcua.MonitoredItem.prototype._enqueue_value = function (sample) {
+    if (nodes.includes(this.node)) {
+      console.log(`plant: sampled ${this.$subscription.id}.${this.monitoredItemId} ${sample.value.value} ${Date.now()}`);
+    }
+    enqueue.call(this, sample);
+  };
+  return (variable, value, sourceMS, serverMS) => {
+    const times = { sourceTimestamp: new Date(sourceMS), serverTimestamp: new Date(serverMS) };
+    // setValueFromSource would give both timestamps one time.
+    nodes[variable]._internal_set_dataValue(new opcua.DataValue({ value: { dataType: DataType.Double, value }, ...times }));
+  };
 }
 
 /** @param {opcua.Namespace} namespace */
@@ -170,13 +192,23 @@ async function main() {
   const counters = new Counters(namespace);
   addStation(namespace);
   addAlarm(namespace);
+  const set = settings.Driven ? addDriven(namespace) : undefined;
   if (settings.Types) {
     await require("./types.js").addTypes(server, namespace, addFolder(namespace, "Types"));
   }
   await server.start();
 
   process.on("SIGTERM", () => server.shutdown(0).then(() => process.exit()));
-  readline.createInterface({ input: process.stdin }).on("line", (order) => counters.obey(order));
+  readline.createInterface({ input: process.stdin }).on("line", (line) => {
+    const [order, ...numbers] = line.split(" ");
+    if (order === "set") {
+      set(...numbers.map(Number));
+    } else if (order === "echo") {
+      console.log(`plant: ${line}`);
+    } else {
+      counters.obey(order);
+    }
+  });
   counters.due = Date.now();
   counters.run();
   console.log("plant: listening");

@@ -7,10 +7,11 @@ connections that arrive at a loopback listener from outside, which it inherits a
 import asyncio
 import contextlib
 import fcntl
+import functools
 import socket
 import struct
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,38 @@ def new_server() -> o6.Server:
     )
 
 
+class Driven:
+    """open62541 samples in C, and shows only that it reads a variable for a session."""
+
+    READ_REQUEST = o6.NodeId("i=629")
+
+    def __init__(self, server: o6.Server, nodes: list[Any]) -> None:
+        self.values = [o6.DataValue() for _ in nodes]
+        self.logged: dict[tuple[int, str], float] = {}
+        self.in_read_request = False
+        for variable, node in enumerate(nodes):
+            self.values[variable].value = 0.0
+            server.implement(node, read=functools.partial(self.read, variable))
+        if nodes:
+            server.onServiceNotification(self.note_service)
+
+    def note_service(self, notification: Any) -> None:
+        begins = notification.type == o6.NotificationType.SERVICE_BEGIN
+        self.in_read_request = begins and notification.payload["service-type"] == self.READ_REQUEST
+
+    def read(self, variable: int, node: Any, *, session: Any, **_: Any) -> tuple[Any, o6.DataValue]:
+        value, item = self.values[variable], str(session.id if session else None)
+        if not self.in_read_request and self.logged.get((variable, item)) != value.value:
+            self.logged[variable, item] = value.value
+            plant.log_sample(item, value.value)
+        return o6.StatusCode.GOOD, value
+
+    async def drive(self, variable: int, number: float, source: datetime, _: datetime) -> None:
+        value = self.values[variable] = o6.DataValue()
+        # o6 converts through a float, which can fall just short of a whole millisecond.
+        value.value, value.sourceTimestamp = number, o6.DateTime(source + timedelta(microseconds=500))
+
+
 async def add_plant(server: o6.Server) -> plant.Counters:
     server.ns.append(sys.modules[__name__])
     idx = o6.ns.plant.index
@@ -78,13 +111,16 @@ async def add_plant(server: o6.Server) -> plant.Counters:
     station = {name: getattr(o6, kind)(value) for kind, value, names in plant.STATION for name in names}
     await add_folder("Station", station, writable=True)
 
+    numbers = {f"d{i}": 0.0 for i in range(settings["Driven"])}
+    driven = Driven(server, await add_folder("Driven", numbers, writable=False) if numbers else [])
+
     async def show(count: float, time: datetime) -> None:
         value = o6.DataValue()
         value.value, value.sourceTimestamp = count, o6.DateTime(time)
         for status in await server.write(counters, [value] * len(counters)):
             status.check()
 
-    return plant.Counters(show, lambda message: server.createEvent("i=2041", message=message, severity=100))
+    return plant.Counters(show, lambda message: server.createEvent("i=2041", message=message, severity=100), driven.drive)
 
 
 def raise_loopback() -> None:

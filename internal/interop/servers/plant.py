@@ -6,6 +6,7 @@ import json
 import signal
 import ssl
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -29,6 +30,10 @@ user_certificate: bytes | None = (
 )
 
 
+def log_sample(item: str, value: float) -> None:
+    sys.stdout.write(f"plant: sampled {item} {value} {time.time_ns() // 1_000_000}\n")
+
+
 class Counters:
     """Counts by the clock. A late count keeps the time at which it was due, so a stall skips none."""
 
@@ -36,7 +41,9 @@ class Counters:
         self,
         show: Callable[[float, datetime], Awaitable[None]],
         raise_event: Callable[[str], Awaitable[object]],
+        drive: Callable[[int, float, datetime, datetime], Awaitable[None]],
     ) -> None:
+        self.drive = drive
         self.show = show
         self.raise_event = raise_event
         self.count = 0
@@ -64,7 +71,7 @@ class Counters:
                 if self.running and self.due + period <= datetime.now(UTC):
                     self.due += period
                     await self.step()
-            await asyncio.sleep((self.due + period - datetime.now(UTC)).total_seconds() if self.running else 0.01)
+            await asyncio.sleep((self.due + period - datetime.now(UTC)).total_seconds() if self.running else 0.1)
 
     async def step(self) -> None:
         self.count += 1
@@ -77,6 +84,14 @@ class Counters:
         orders = asyncio.StreamReader()
         await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
         async for order in orders:
+            if order.startswith(b"set"):
+                variable, value, *times = map(int, order.split()[1:])
+                source, server = (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=ms) for ms in times)
+                await self.drive(variable, float(value), source, server)
+                continue
+            if order.startswith(b"echo"):
+                sys.stdout.write(f"plant: {order.decode()}")
+                continue
             async with self.showing:
                 if order == b"pause\n":
                     self.running = False
