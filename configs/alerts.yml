@@ -43,6 +43,24 @@ groups:
           summary: "The spool of {{ $labels.instance }} is out of room, or soon will be"
           description: "Bring the broker back, free some disk, or raise spool.max_size."
 
+      - alert: UabridgeBrokerUnsafe
+        expr: uabridge_uns_unsafe == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker of {{ $labels.instance }} can lose what it has confirmed"
+          description: "For the setting and the command that fixes it, run: uabridge check"
+
+      # This compares no clocks: the span is in the values' own time, which can be hours from ours.
+      - alert: UabridgeNotComplete
+        expr: >
+          (uabridge_source_connected == 1 and on (instance) uabridge_delivering == 1)
+          unless changes(uabridge_source_complete_until_timestamp_seconds[10m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The complete span of {{ $labels.source }} on {{ $labels.instance }} isn't growing"
+          description: "Its newer values may be missing from the UNS. For the cause, run: uabridge status"
+
       - alert: UabridgeNotDelivering
         expr: uabridge_delivering == 0
         for: 5m

@@ -48,6 +48,15 @@ type Source struct {
 	SkewSeconds         float64    `json:"skew_seconds"` // how far its clock is ahead of ours
 	CertificateExpiryMS int64      `json:"certificate_expiry_ms"`
 
+	// CompleteFromMS and CompleteUntilMS are the span that a heartbeat would carry now: every value
+	// in it, by the values' own time, is in the UNS or inside a gap that is.
+	CompleteFromMS  int64 `json:"complete_from_ms"`
+	CompleteUntilMS int64 `json:"complete_until_ms"`
+	// ProvenMS is when, by our clock, there was last evidence that the spool has all of the server's
+	// values, or a gap for them.
+	ProvenMS   int64 `json:"proven_ms"`
+	IntervalMS int64 `json:"interval_ms"` // the slowest sampling that the server granted
+
 	Tags        int      `json:"tags"`         // that are subscribed
 	BadTags     int      `json:"bad_tags"`     // that aren't, or whose quality isn't Good
 	TagProblems []string `json:"tag_problems"` // the first 20
@@ -73,13 +82,14 @@ type Guarantee struct {
 
 // Spool is what waits on disk.
 type Spool struct {
-	Problem          string  `json:"problem"`
-	Warning          string  `json:"warning"`        // that retention will soon delete
-	Backlog          int64   `json:"backlog"`        // values
-	UrgentBacklog    int64   `json:"urgent_backlog"` // records, requests, outcomes and gaps
-	OldestAgeSeconds float64 `json:"oldest_age_seconds"`
+	Problem          string   `json:"problem"`
+	Warning          string   `json:"warning"`        // that retention will soon delete
+	Backlog          int64    `json:"backlog"`        // values
+	UrgentBacklog    int64    `json:"urgent_backlog"` // records, requests, outcomes and gaps
+	OldestAgeSeconds float64  `json:"oldest_age_seconds"`
+	CatchUpSeconds   *float64 `json:"catch_up_seconds"` // until the backlog is gone; nil while it isn't shrinking
 	// HoursLeft is how long the present rate could go on with no broker before the oldest values
-	// give way. It is nil while nothing arrives.
+	// are deleted. It is nil while nothing arrives.
 	HoursLeft   *float64 `json:"hours_left"`
 	Bytes       int64    `json:"bytes"`
 	MaxBytes    int64    `json:"max_bytes"`
@@ -102,6 +112,7 @@ type UNS struct {
 	SinceMS         int64    `json:"since_ms"` // when Connected last changed
 	Problem         string   `json:"problem"`
 	Warnings        []string `json:"warnings"`
+	Unsafe          string   `json:"unsafe"`    // a setting of the broker that loses confirmed messages, with its fix
 	Delivered       int64    `json:"delivered"` // values since the start
 	SentBytes       int64    `json:"sent_bytes"`
 	ValuesPerSecond float64  `json:"values_per_second"`

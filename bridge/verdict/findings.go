@@ -67,14 +67,20 @@ func (l *list) connections(s status.Status) {
 }
 
 func (l *list) delivery(s status.Status) {
+	if s.UNS.Unsafe != "" {
+		l.add(Problem, "The broker can lose what it has confirmed", s.UNS.Unsafe)
+	}
 	if !s.Delivering {
 		l.add(Warning, "Nothing is reaching the UNS", cmp.Or(s.UNS.Problem, "The bridge is connecting to the broker."))
 		return
 	}
 	l.addProblem("The UNS has a problem", s.UNS.Problem)
 	if s.Spool.OldestAgeSeconds >= behindSeconds {
-		l.add(Warning, "The UNS is "+Span(s.Spool.OldestAgeSeconds)+" behind",
-			"A backlog is being sent. If it doesn't shrink, the uplink or uns.max_rate is too small for this plant.")
+		detail := "A backlog is being sent, and isn't shrinking. If that lasts, the uplink or uns.max_rate is too small for this plant."
+		if left := s.Spool.CatchUpSeconds; left != nil {
+			detail = "A backlog is being sent. At this rate it is gone in about " + Span(*left) + "."
+		}
+		l.add(Warning, "The UNS is "+Span(s.Spool.OldestAgeSeconds)+" behind", detail)
 	}
 }
 

@@ -101,6 +101,8 @@ func safe(s status.Status) Answer {
 			"What arrived is kept, but %s may not be holding its new values.", first.Name)}
 	case s.Spool.Problem != "":
 		return Answer{Problem, "At risk", "The spool may not be able to keep what arrives."}
+	case s.UNS.Unsafe != "":
+		return Answer{Problem, "At risk", "The broker may delete messages before anybody has read them."}
 	case s.Spool.Warning != "":
 		return Answer{Warning, "For now", waiting(s.Spool)}
 	case len(down) > 0:

@@ -15,7 +15,7 @@ import (
 // gapCauses have a count before their first gap: Prometheus sees no rise in a series that begins at 1.
 var gapCauses = []string{
 	"subscription_lost", "message_lost", "server_overflow", "undecodable",
-	"spool_full", "spool_damaged", "rejected", "expired",
+	"spool_full", "spool_damaged", "rejected", "expired", "broker_lost",
 }
 
 func metricsHandler(bridge Bridge) http.Handler {
@@ -43,6 +43,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	m.spool(s.Spool)
 	m.gauge("uns_connected", bit(s.UNS.Connected), "1 while the broker is in reach.")
+	m.gauge("uns_unsafe", bit(s.UNS.Unsafe != ""), "1 if the broker is set up to lose confirmed messages.")
 	m.counter("uns_delivered_values_total", s.UNS.Delivered, "Values that the broker confirmed.")
 	m.counter("uns_sent_bytes_total", s.UNS.SentBytes, "Bytes sent to the broker.")
 	m.gaps(s)
@@ -59,11 +60,14 @@ func (m metrics) source(s status.Source) {
 	m.counter("source_jumped_back_values_total", s.JumpedBack, "Values older than the one before.")
 	m.counter("source_connects_total", s.Connects, "Connections made.")
 	m.moment("source_last_value_timestamp_seconds", s.LastValueMS, "When the last value arrived.")
+	m.moment("source_complete_from_timestamp_seconds", s.CompleteFromMS, "From when the UNS is complete, in the values' time.")
+	m.moment("source_complete_until_timestamp_seconds", s.CompleteUntilMS, "Until when the UNS is complete, in the values' time.")
 	m.moment("source_certificate_expiry_timestamp_seconds", s.CertificateExpiryMS, "When the server's certificate ends.")
 	if s.Connected {
 		m.gauge("source_clock_skew_seconds", s.SkewSeconds, "How far the server's clock is ahead of the bridge's.")
 	}
 	if s.Guarantee != nil {
+		m.gauge("source_sampling_interval_seconds", float64(s.IntervalMS)/1000, "The slowest sampling that the server granted.")
 		m.gauge("source_hold_seconds", s.Guarantee.HoldSeconds, "How long the bridge may be away without loss.")
 	}
 }
@@ -82,6 +86,9 @@ func (m metrics) spool(s status.Spool) {
 	m.counter("spool_stored_values_total", s.Stored, "Values stored.")
 	m.counter("spool_evicted_values_total", s.Evicted, "Values that were deleted before they were delivered.")
 	m.counter("spool_syncs_total", s.Syncs, "Syncs to disk.")
+	if s.CatchUpSeconds != nil {
+		m.gauge("spool_catch_up_seconds", *s.CatchUpSeconds, "How long until the backlog is gone.")
+	}
 	if s.HoursLeft != nil {
 		m.gauge("spool_time_left_seconds", *s.HoursLeft*3600, "How long the present rate could go on with no broker.")
 	}

@@ -44,6 +44,7 @@ func TestMetricsFollowTheStatus(t *testing.T) {
 		`uabridge_info{location="acme.cologne.press",version="1.2.3"} 1`, "uabridge_collecting 1", "uabridge_delivering 0",
 		`uabridge_source_connected{source="line1"} 1`, `uabridge_source_connected{source="line2"} 0`,
 		`uabridge_source_shifted_values_total{source="line1"} 12`, `uabridge_source_clock_skew_seconds{source="line1"} -4.2`,
+		`uabridge_source_complete_until_timestamp_seconds{source="line1"} 1.7900000005e+09`, "uabridge_spool_catch_up_seconds 190",
 		"uabridge_spool_backlog_values 140", "uabridge_spool_time_left_seconds 63000",
 		`uabridge_gaps_total{cause="server_overflow"} 1`, `uabridge_gaps_total{cause="spool_full"} 0`,
 		`uabridge_flow_outcomes_total{kind="write",name="oven.temperature",result="refused",source="line1"} 1`,
@@ -62,9 +63,10 @@ func TestWhatIsUnknownHasNoMetric(t *testing.T) {
 	p := newPlant(0)
 	p.status.Gaps, p.status.Spool.HoursLeft, p.status.Sources = nil, nil, p.status.Sources[:1]
 	p.status.Sources[0].Guarantee, p.status.Sources[0].CertificateExpiryMS, p.status.Sources[0].Connected = nil, 0, false
+	p.status.Sources[0].CompleteUntilMS, p.status.Spool.CatchUpSeconds = 0, nil
 	got := scrape(t, p)
 	got.want(t, 200, "uabridge_source_connected")
-	if unknown := regexp.MustCompile(`last_gap|skew|time_left|hold_seconds|certificate_expiry`).FindString(got.body); unknown != "" {
+	if unknown := regexp.MustCompile(`last_gap|skew|time_left|hold_seconds|certificate_expiry|complete_until|catch_up`).FindString(got.body); unknown != "" {
 		t.Errorf("there is a metric for %s", unknown)
 	}
 }

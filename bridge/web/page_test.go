@@ -31,8 +31,8 @@ func TestPageShowsEveryPartAndFollowsAnOutage(t *testing.T) {
 	p := newPlant(10)
 	b := openPlant(t, p)
 	b.see("#verdict.ok", healthy, "2,000 values a second from 2 sources")
-	b.see("#flow", "2 of 2 connected", "Collecting", "17 h", "3 MiB of 2 GiB", "Delivering", "10,799,860")
-	b.see("#sources", "up to 120 s", "4 s behind", "12 values shifted", "Valid until")
+	b.see("#flow", "2 of 2 connected", "Collecting", "17 h", "caught up in 3 min", "3 MiB of 2 GiB", "Delivering", "10,799,860")
+	b.see("#sources", "up to 120 s", "Complete until", "Sept 2026", "4 s behind", "12 values shifted", "Valid until")
 	b.see("#gaps", "subscription_lost", "for 15 min", "7 values", "ram.force, ram.speed and 1 more")
 	b.see("#exchange", "1,204 confirmed", "older than max_age", `["P-1204",3]`)
 	b.see("#tags tbody tr", "motor00000.speed", "1400 rpm", "Good", "3 s") // 7.3 s, by a clock that is 4.2 s behind

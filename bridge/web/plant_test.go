@@ -92,6 +92,7 @@ func newPlant(tags int) *plant {
 			Guarantee:   &status.Guarantee{Sentence: "no loss if the bridge is away for up to 120 s", HoldSeconds: 120},
 			SkewSeconds: -4.2, CertificateExpiryMS: now + 400*day, Tags: tags / 2,
 			Values: 5_400_000, Shifted: 12, Connects: 2, ValuesPerSecond: 1000, LastValueMS: now,
+			CompleteFromMS: now - 90*minute, CompleteUntilMS: 1_790_000_000_500, ProvenMS: now, IntervalMS: 100,
 		}
 	}
 	p := &plant{status: status.Status{
@@ -100,7 +101,7 @@ func newPlant(tags int) *plant {
 		Sources: []status.Source{source("line1"), source("line2")},
 		Spool: status.Spool{
 			Backlog: 140, OldestAgeSeconds: 0.1, HoursLeft: new(17.5), Bytes: 3 << 20, MaxBytes: 2 << 30, FreeBytes: 21 << 30,
-			ValuesPerSecond: 2000,
+			ValuesPerSecond: 2000, CatchUpSeconds: new(190.0),
 		},
 		UNS: status.UNS{
 			Brokers: []string{"umh.example:9092"}, Topic: "umh.messages", Connected: true, SinceMS: now - 90*minute,

@@ -61,9 +61,12 @@ func (p statusText) state(connected bool, sinceMS int64) string {
 
 func (p statusText) sources() {
 	p.row()
-	p.row("SOURCE", "STATE", "TAGS", "BAD", "VALUES/S", "SHIFTED", "CLOCK", "GUARANTEE")
+	p.row("SOURCE", "STATE", "TAGS", "BAD", "VALUES/S", "SHIFTED", "CLOCK", "COMPLETE UNTIL", "GUARANTEE")
 	for _, s := range p.Sources {
-		guarantee, clock := "-", "-"
+		guarantee, clock, complete := "-", "-", "-"
+		if s.CompleteUntilMS != 0 {
+			complete = time.UnixMilli(s.CompleteUntilMS).Format(time.DateTime)
+		}
 		if s.Guarantee != nil {
 			guarantee = s.Guarantee.Sentence
 		}
@@ -71,7 +74,7 @@ func (p statusText) sources() {
 			clock = skewText(s.SkewSeconds)
 		}
 		p.row(s.Name, p.state(s.Connected, s.SinceMS), humanize.Comma(int64(s.Tags)), humanize.Comma(int64(s.BadTags)),
-			verdict.Rate(s.ValuesPerSecond), humanize.Comma(s.Shifted), clock, guarantee)
+			verdict.Rate(s.ValuesPerSecond), humanize.Comma(s.Shifted), clock, complete, guarantee)
 	}
 }
 
@@ -93,6 +96,9 @@ func (p statusText) spoolAndUNS() {
 	}
 	if spool.OldestAgeSeconds >= 1 {
 		backlog += "; the oldest has waited " + verdict.Span(spool.OldestAgeSeconds)
+	}
+	if left := spool.CatchUpSeconds; left != nil && *left >= 1 {
+		backlog += "; caught up in about " + verdict.Span(*left)
 	}
 	room := fmt.Sprintf("%s of %s used", humanize.IBytes(uint64(spool.Bytes)), humanize.IBytes(uint64(spool.MaxBytes)))
 	if spool.HoursLeft != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
@@ -26,9 +27,10 @@ func healthyStatus() fixedStatus {
 		Version: "1.2.3", Location: "acme.press", NowMS: now, UptimeSeconds: 7200, Collecting: true, Delivering: true,
 		Sources: []status.Source{{
 			Name: "line1", Connected: true, SinceMS: now - 600_000, Tags: 1200, BadTags: 2, ValuesPerSecond: 999.7, Shifted: 31,
+			CompleteUntilMS: now - 5000, ProvenMS: now,
 			SkewSeconds: -5, Guarantee: &status.Guarantee{Sentence: "no loss for 120 s"}, Warnings: []string{"try timestamp: server"},
 		}},
-		Spool: status.Spool{Backlog: 4500, OldestAgeSeconds: 4.5, HoursLeft: new(36.6), Bytes: 3 << 20, MaxBytes: 2 << 30},
+		Spool: status.Spool{Backlog: 4500, OldestAgeSeconds: 4.5, HoursLeft: new(36.6), Bytes: 3 << 20, MaxBytes: 2 << 30, CatchUpSeconds: new(9.0)},
 		UNS:   status.UNS{Connected: true, Topic: "umh.messages", Brokers: []string{"umh.example:9092"}},
 		Gaps: []status.Gap{
 			{Source: "line1", Cause: "message_lost", FromMS: now - 9_000_000, UntilMS: now - 8_997_000, Values: new(int64(7)), Sent: true},
@@ -66,8 +68,8 @@ sources: [{name: line1, endpoint: "opc.tcp://127.0.0.1:1", tags: [{node: i=2258}
 func TestStatusSummarisesAHealthyBridge(t *testing.T) {
 	server, command := serveStatus(t, healthyStatus(), "open sesame")
 	expectRun(t, command, 0, "acme.press (uabridge 1.2.3, up 2 h): Data is arriving, and it is safe",
-		"line1 connected for 10 min 1,200 2 1,000 31 5 s behind no loss for 120 s",
-		"4,500 values; the oldest has waited 4 s", "room for 36 h", "1 message_lost since the start", " 3 s 7 all yes",
+		"line1 connected for 10 min 1,200 2 1,000 31 5 s behind "+time.UnixMilli(healthyStatus().NowMS-5000).Format(time.DateTime)+" no loss for 120 s",
+		"4,500 values; the oldest has waited 4 s; caught up in about 9 s", "room for 36 h", "1 message_lost since the start", " 3 s 7 all yes",
 		"line1/setpoint write 8 applied, 1 refused", "line1: try timestamp: server")
 	var report verdict.Report
 	if err := json.Unmarshal([]byte(expectRun(t, command+" --json", 0)), &report); err != nil ||

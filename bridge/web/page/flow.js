@@ -89,7 +89,8 @@ function spool({ spool, collecting, delivering }, state) {
     html("div", "foot",
       html("progress", { class: level, value: spool.bytes, max: spool.max_bytes, "aria-label": "The spool's size" }),
       small(`${bytes(spool.bytes)} of ${bytes(spool.max_bytes)}`, `${bytes(spool.free_bytes)} free on the disk`,
-        spool.urgent_backlog > 0 && `${count(spool.urgent_backlog, "urgent message")} waiting`)));
+        spool.urgent_backlog > 0 && `${count(spool.urgent_backlog, "urgent message")} waiting`,
+        spool.catch_up_seconds !== null && spool.catch_up_seconds >= 1 && `caught up in ${span(spool.catch_up_seconds)}`)));
 }
 
 /**
@@ -100,7 +101,7 @@ function spool({ spool, collecting, delivering }, state) {
 function uns(status, state) {
   const { uns } = status;
   /** @type {[Level, string]} */
-  const [level, word] = status.delivering ? ["ok", "Delivering"]
+  const [level, word] = status.delivering ? (uns.unsafe ? ["problem", "Can lose messages"] : ["ok", "Delivering"])
     : ["problem", uns.connected ? "Not confirming" : `Down${since(status, uns.since_ms)}`];
   return stage("Unified Namespace", state(level, word),
     html("dl", "figures", figure("Delivered", number(uns.delivered)), figure("Sent", bytes(uns.sent_bytes))),

@@ -20,6 +20,7 @@ const causes = {
   spool_full: "The oldest values were deleted from the spool.",
   spool_damaged: "A part of the spool couldn't be read.",
   rejected: "The broker wouldn't take them.",
+  broker_lost: "The broker lost what it had confirmed, and the spool no longer had it.",
   expired: "The UNS deleted messages before a write or call read them.",
 };
 

@@ -3,16 +3,17 @@
 /** @import {Child} from "./dom.js" */
 /** @import {Source, Status} from "./types.js" */
 import { fill, find, html, pill, small, table } from "./dom.js";
-import { count, day, span } from "./format.js";
+import { count, day, moment, span } from "./format.js";
 
 /**
  * @param {Status} status
  * @returns {void}
  */
 export function showSources(status) {
-  fill(find("#sources"), table(["Source", "Guarantee", "Clock", "Certificate"], (status.sources ?? []).map((source) => [
+  fill(find("#sources"), table(["Source", "Guarantee", "Complete until", "Clock", "Certificate"], (status.sources ?? []).map((source) => [
     [html("b", "", source.name), small(source.endpoint), small(source.product)],
     guarantee(source),
+    source.complete_until_ms ? [moment(source.complete_until_ms), small(`since ${moment(source.complete_from_ms)}`)] : ["Not known yet"],
     clock(source),
     certificate(source, status.now_ms),
   ])));

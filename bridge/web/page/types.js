@@ -21,6 +21,7 @@
  *   product: string, security: string, resumed: string, guarantee: Guarantee | null,
  *   skew_seconds: number, certificate_expiry_ms: number, tags: number, bad_tags: number,
  *   shifted: number, jumped_back: number, values_per_second: number,
+ *   complete_from_ms: number, complete_until_ms: number,
  * }} Source
  */
 
@@ -30,13 +31,14 @@
  * @typedef {{
  *   problem: string, warning: string, backlog: number, urgent_backlog: number, oldest_age_seconds: number,
  *   hours_left: number | null, bytes: number, max_bytes: number, free_bytes: number, values_per_second: number,
+ *   catch_up_seconds: number | null,
  * }} Spool
  */
 
 /**
  * @typedef {{
  *   brokers: string[] | null, topic: string, connected: boolean, since_ms: number,
- *   warnings: string[] | null, delivered: number, sent_bytes: number, values_per_second: number,
+ *   warnings: string[] | null, unsafe: string, delivered: number, sent_bytes: number, values_per_second: number,
  * }} UNS
  */
 
