@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"container/list"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -11,6 +12,8 @@ import (
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 const maxPendingBytes = 8 << 20
@@ -86,7 +89,8 @@ func (a *assignment) admit(fetched kgo.FetchPartition) error {
 	if mark == nil {
 		return nil
 	}
-	if is[*kgo.ErrDataLoss](fetched.Err) || len(fetched.Records) > 0 && fetched.Records[0].Offset < mark.fetched.offset {
+	_, truncated := errors.AsType[*kgo.ErrDataLoss](fetched.Err)
+	if truncated || len(fetched.Records) > 0 && fetched.Records[0].Offset < mark.fetched.offset {
 		mark.fetched.void = true
 		return errMoved
 	}
@@ -145,7 +149,7 @@ func (a *assignment) handle(key string, t *task) bool {
 		}
 		if a.ctx.Err() == nil {
 			a.fail(key, fmt.Errorf("%s: %w", t.Topic, err))
-			_ = sleep(a.ctx, backoff(failures)) // the loop's condition sees the end
+			_ = cluster.Sleep(a.ctx, backoff(failures)) // the loop's condition sees the end
 		}
 	}
 	return false
@@ -203,7 +207,7 @@ func (a *assignment) keepCommitting() {
 		a.commitError = err
 		a.mu.Unlock()
 		a.member.report(a)
-		_ = sleep(a.ctx, pause) // the select sees the end
+		_ = cluster.Sleep(a.ctx, pause) // the select sees the end
 		select {
 		case <-a.moved:
 		case <-time.After(probeInterval):

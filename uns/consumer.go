@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 // Consumer hands the UNS's messages to a handler, at least once each.
@@ -85,7 +87,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		if time.Since(began) > time.Minute {
 			failures = 0
 		}
-		_ = sleep(ctx, min(backoff(failures), 2*time.Second)) // the loop's condition sees the end
+		_ = cluster.Sleep(ctx, min(backoff(failures), 2*time.Second)) // the loop's condition sees the end
 	}
 	return nil
 }

@@ -12,8 +12,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
 )
 
 // stuckOn records every message, and never finishes one topic's.
@@ -29,19 +31,19 @@ func (d *deliveries) stuckOn(topic string) func(context.Context, uns.Message) er
 
 func waitForCommit(t *testing.T, kafka *broker.Broker, offset int64) {
 	t.Helper()
-	eventually(t, fmt.Sprint("the commit of ", offset), func() bool { return kafka.Committed("g", 0) == offset })
+	wait.Until(t, fmt.Sprint("the commit of ", offset), func() bool { return kafka.Committed("g", 0) == offset })
 }
 
 func TestACrashBringsAPendingMessageAgainThoughALaterOneWasHandled(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "100=ask", "101=ask", "102=ask")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "100=ask", "101=ask", "102=ask")
 	var before, after deliveries
 	c := before.consumer(kafka.Options())
 	c.Instance, c.Handle = "box", before.stuckOn("101")
 	stop := run(t, c)
 	before.waitFor(t, "102=ask")
-	eventually(t, "101 alone to be pending", func() bool { return before.progress().Pending == 1 })
+	wait.Until(t, "101 alone to be pending", func() bool { return before.progress().Pending == 1 })
 	waitForCommit(t, kafka, 1)
 	if lag := before.progress().Lag; lag != 2 {
 		t.Errorf("the lag is %d", lag)
@@ -54,13 +56,13 @@ func TestACrashBringsAPendingMessageAgainThoughALaterOneWasHandled(t *testing.T)
 	c.Instance = "box"
 	run(t, c)
 	waitForCommit(t, kafka, 3)
-	wantMessages(t, slices.Sorted(slices.Values(after.all())), "101=ask", "102=ask")
+	unstest.WantMessages(t, slices.Sorted(slices.Values(after.all())), "101=ask", "102=ask")
 }
 
 func TestAFailingMessageHoldsUpItsOwnKeyAlone(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "a1=1", "a2=2", "b1=3", "a3=4")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "a1=1", "a2=2", "b1=3", "a3=4")
 	var got deliveries
 	var mended atomic.Bool
 	c := got.consumer(kafka.Options())
@@ -73,25 +75,25 @@ func TestAFailingMessageHoldsUpItsOwnKeyAlone(t *testing.T) {
 	}
 	stop := run(t, c)
 	got.waitFor(t, "b1=3")
-	eventually(t, "the problem", func() bool { return strings.Contains(got.progress().Problem, "the MES is down") })
+	wait.Until(t, "the problem", func() bool { return strings.Contains(got.progress().Problem, "the MES is down") })
 	stop()
 	waitForCommit(t, kafka, 0)
 	run(t, c)
-	eventually(t, "b1 again", func() bool { return len(got.all()) == 2 })
+	wait.Until(t, "b1 again", func() bool { return len(got.all()) == 2 })
 	mended.Store(true)
 	waitForCommit(t, kafka, 4)
-	wantMessages(t, got.all(), "b1=3", "b1=3", "a1=1", "a2=2", "a3=4")
-	eventually(t, "the problem's end", func() bool { return got.progress().Problem == "" })
+	unstest.WantMessages(t, got.all(), "b1=3", "b1=3", "a1=1", "a2=2", "a3=4")
+	wait.Until(t, "the problem's end", func() bool { return got.progress().Problem == "" })
 }
 
 func TestPendingWorkIsBounded(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
+	kafka := unstest.StartBroker(t, broker.Options{})
 	var messages []string
 	for i := range 200 {
 		messages = append(messages, fmt.Sprint(i, "=x"))
 	}
-	publish(t, kafka.Options(), messages...)
+	unstest.Publish(t, kafka.Options(), messages...)
 	var got deliveries
 	var running, reports atomic.Int32
 	release := make(chan struct{})
@@ -106,30 +108,30 @@ func TestPendingWorkIsBounded(t *testing.T) {
 		return got.visit(m)
 	}
 	run(t, c)
-	eventually(t, "five handlers", func() bool { return running.Load() >= 5 })
+	wait.Until(t, "five handlers", func() bool { return running.Load() >= 5 })
 	seen := reports.Load()
-	eventually(t, "the consumer to go on a while", func() bool { return reports.Load() > seen+2 })
+	wait.Until(t, "the consumer to go on a while", func() bool { return reports.Load() > seen+2 })
 	close(release)
 	waitForCommit(t, kafka, 200)
-	wantMessages(t, slices.Sorted(slices.Values(got.all())), slices.Sorted(slices.Values(messages))...)
+	unstest.WantMessages(t, slices.Sorted(slices.Values(got.all())), slices.Sorted(slices.Values(messages))...)
 }
 
 func TestTheOffsetMovesPastMessagesThatAreNotSelected(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "b=1", "a=2", "b=3", "b=4")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "b=1", "a=2", "b=3", "b=4")
 	var got deliveries
 	c := got.consumer(kafka.Options())
 	c.Match = func(topic string) bool { return topic == "a" }
 	run(t, c)
 	waitForCommit(t, kafka, 4)
-	wantMessages(t, got.all(), "a=2")
+	unstest.WantMessages(t, got.all(), "a=2")
 }
 
 func TestANewGroupBeginsNowAndKeepsThatPlace(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "a=old")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "a=old")
 	var got deliveries
 	c := got.consumer(kafka.Options())
 	c.FromStart = false
@@ -139,51 +141,51 @@ func TestANewGroupBeginsNowAndKeepsThatPlace(t *testing.T) {
 		t.Errorf("it is ready with the offset %d", offset)
 	}
 	stop()
-	publish(t, kafka.Options(), "a=meanwhile")
+	unstest.Publish(t, kafka.Options(), "a=meanwhile")
 	run(t, c)
 	waitForCommit(t, kafka, 2)
-	wantMessages(t, got.all(), "a=meanwhile")
+	unstest.WantMessages(t, got.all(), "a=meanwhile")
 }
 
 func TestANewGroupMissesNothingThatCameWhileItWaitedForTheBrokerOrTheTopic(t *testing.T) {
 	t.Parallel()
 	for _, exists := range []bool{true, false} {
-		kafka := startBroker(t, broker.Options{})
+		kafka := unstest.StartBroker(t, broker.Options{})
 		if exists {
-			publish(t, kafka.Options(), "a=old")
+			unstest.Publish(t, kafka.Options(), "a=old")
 			sent := time.Now()
-			eventually(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
+			wait.Until(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
 			kafka.Cut()
 		}
 		var got deliveries
 		c := got.consumer(kafka.Options())
 		c.FromStart = false
 		run(t, c)
-		eventually(t, "the problem", func() bool { return got.progress().Problem != "" })
+		wait.Until(t, "the problem", func() bool { return got.progress().Problem != "" })
 		kafka.Restore()
-		publish(t, kafka.Options(), "a=new")
+		unstest.Publish(t, kafka.Options(), "a=new")
 		got.waitFor(t, "a=new")
-		wantMessages(t, got.all(), "a=new")
+		unstest.WantMessages(t, got.all(), "a=new")
 	}
 }
 
 func TestAGroupWithoutAnOffsetBeginsWhereAnEarlierOneHadReached(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "a=handled")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "a=handled")
 	sent := time.Now()
-	eventually(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
-	publish(t, kafka.Options(), "b=pending", "c=handled")
+	wait.Until(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
+	unstest.Publish(t, kafka.Options(), "b=pending", "c=handled")
 	var first, second deliveries
 	c := first.consumer(kafka.Options())
 	c.Handle = first.stuckOn("b")
 	run(t, c)
-	eventually(t, "the pending message's time", func() bool { return first.progress().Reached.After(sent) })
+	wait.Until(t, "the pending message's time", func() bool { return first.progress().Reached.After(sent) })
 
 	c = second.consumer(kafka.Options())
 	c.Group, c.FromStart, c.Since = "another", false, first.progress().Reached
 	run(t, c)
-	eventually(t, "its commit", func() bool { return kafka.Committed("another", 0) == 3 })
+	wait.Until(t, "its commit", func() bool { return kafka.Committed("another", 0) == 3 })
 	if got := second.all(); len(got) != 2 || !slices.Contains(got, "b=pending") || len(second.expired()) > 0 {
 		t.Errorf("it got %v, and was told %v", got, second.expired())
 	}
@@ -191,9 +193,9 @@ func TestAGroupWithoutAnOffsetBeginsWhereAnEarlierOneHadReached(t *testing.T) {
 
 func TestAGroupThatTheBrokerHasForgottenIsToldOfWhatExpiredSince(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "a=gone")
-	publish(t, kafka.Options(), "a=left")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "a=gone")
+	unstest.Publish(t, kafka.Options(), "a=left")
 	must(t, kafka.Expire(0, 1))
 	var got deliveries
 	c := got.consumer(kafka.Options())
@@ -207,30 +209,30 @@ func TestAGroupThatTheBrokerHasForgottenIsToldOfWhatExpiredSince(t *testing.T) {
 
 func TestAConsumerRidesOutAnOutage(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{Partitions: 1})
+	kafka := unstest.StartBroker(t, broker.Options{Partitions: 1})
 	var got deliveries
 	run(t, got.consumer(kafka.Options()))
 	got.waitUntilReady(t)
 	kafka.Cut()
-	eventually(t, "the problem", func() bool { return strings.Contains(got.progress().Problem, "check that it runs") })
+	wait.Until(t, "the problem", func() bool { return strings.Contains(got.progress().Problem, "check that it runs") })
 	kafka.Restore()
-	publish(t, kafka.Options(), "a=1")
+	unstest.Publish(t, kafka.Options(), "a=1")
 	waitForCommit(t, kafka, 1)
-	eventually(t, "the problem's end", func() bool { return got.progress().Problem == "" })
+	wait.Until(t, "the problem's end", func() bool { return got.progress().Problem == "" })
 }
 
 func TestExpiryIsToldBeforeTheOffsetMoves(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
+	kafka := unstest.StartBroker(t, broker.Options{})
 	began := time.Now().Truncate(time.Millisecond)
-	publish(t, kafka.Options(), "a=0")
+	unstest.Publish(t, kafka.Options(), "a=0")
 	var got deliveries
 	c := got.consumer(kafka.Options())
 	stop := run(t, c)
 	waitForCommit(t, kafka, 1)
 	stop()
-	publish(t, kafka.Options(), "a=1", "a=2")
-	publish(t, kafka.Options(), "a=3")
+	unstest.Publish(t, kafka.Options(), "a=1", "a=2")
+	unstest.Publish(t, kafka.Options(), "a=3")
 	must(t, kafka.Expire(0, 3))
 
 	note, attempts := c.Expired, 0
@@ -245,18 +247,18 @@ func TestExpiryIsToldBeforeTheOffsetMoves(t *testing.T) {
 	}
 	run(t, c)
 	waitForCommit(t, kafka, 4)
-	wantMessages(t, got.all(), "a=0", "a=3")
+	unstest.WantMessages(t, got.all(), "a=0", "a=3")
 	lost := got.expired()
 	if len(lost) != 1 || lost[0].Offset != 1 || lost[0].Resume != 3 || lost[0].Rewound ||
 		lost[0].From.Before(began) || lost[0].Until.Before(lost[0].From) {
 		t.Errorf("it was told %+v", lost)
 	}
-	eventually(t, "the log's start", func() bool { return got.progress().Starts[0] == 3 })
+	wait.Until(t, "the log's start", func() bool { return got.progress().Starts[0] == 3 })
 }
 
 func TestExpiryUnderARunningConsumerIsTold(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{Partitions: 1})
+	kafka := unstest.StartBroker(t, broker.Options{Partitions: 1})
 	var got deliveries
 	release := make(chan struct{})
 	c := got.consumer(kafka.Options())
@@ -268,9 +270,9 @@ func TestExpiryUnderARunningConsumerIsTold(t *testing.T) {
 	run(t, c)
 	got.waitUntilReady(t)
 	for range 5 {
-		publish(t, kafka.Options(), "a="+noise(100_000)) // more than one fetch brings
+		unstest.Publish(t, kafka.Options(), "a="+unstest.Noise(100_000)) // more than one fetch brings
 	}
-	publish(t, kafka.Options(), "a=last")
+	unstest.Publish(t, kafka.Options(), "a=last")
 	must(t, kafka.Expire(0, 5))
 	close(release)
 	got.waitFor(t, "a=last")
@@ -287,12 +289,12 @@ func checkRewound(t *testing.T, o uns.Options, deleteTopic func()) {
 	c.FromStart = false
 	run(t, c)
 	got.waitUntilReady(t)
-	publish(t, o, "a=1", "a=2")
+	unstest.Publish(t, o, "a=1", "a=2")
 	got.waitFor(t, "a=2")
 	deleteTopic()
-	publish(t, o, "a=3", "a=4", "a=5") // the new log reaches past the old offset
+	unstest.Publish(t, o, "a=3", "a=4", "a=5") // the new log reaches past the old offset
 	got.waitFor(t, "a=5")
-	wantMessages(t, got.all(), "a=1", "a=2", "a=3", "a=4", "a=5")
+	unstest.WantMessages(t, got.all(), "a=1", "a=2", "a=3", "a=4", "a=5")
 	if lost := got.expired(); len(lost) != 1 || !lost[0].Rewound || lost[0].Resume != 0 {
 		t.Errorf("it was told %+v", lost)
 	}
@@ -300,17 +302,17 @@ func checkRewound(t *testing.T, o uns.Options, deleteTopic func()) {
 
 func TestARecreatedTopicIsToldAndReadFromItsStart(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{Partitions: 1})
+	kafka := unstest.StartBroker(t, broker.Options{Partitions: 1})
 	checkRewound(t, kafka.Options(), func() { must(t, kafka.DeleteTopic()) })
 }
 
 func TestAnOffsetBeyondTheEndIsToldAndTheLogReadFromItsStart(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "a=1")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "a=1")
 	var beyond kadm.Offsets
 	beyond.AddOffset(uns.DefaultTopic, 0, 50, -1)
-	must(t, admin(t, kafka.Options()).CommitAllOffsets(t.Context(), "g", beyond))
+	must(t, unstest.Admin(t, kafka.Options()).CommitAllOffsets(t.Context(), "g", beyond))
 	var got deliveries
 	run(t, got.consumer(kafka.Options()))
 	got.waitFor(t, "a=1")
@@ -322,27 +324,48 @@ func TestAnOffsetBeyondTheEndIsToldAndTheLogReadFromItsStart(t *testing.T) {
 // checkRebalance needs an empty topic with two partitions.
 func checkRebalance(t *testing.T, o uns.Options) {
 	t.Helper()
-	messages := noisy(70, 1)
-	publish(t, o, messages...)
+	messages := unstest.Noisy(70, 1)
+	unstest.Publish(t, o, messages...)
 	var first, second deliveries
 	c := first.consumer(o)
 	c.Handle = first.stuckOn("t3")
 	stopFirst := run(t, c)
-	eventually(t, "all but t3 to be handled", func() bool { return first.progress().Pending == 10 && len(first.all()) == 61 })
+	wait.Until(t, "all but t3 to be handled", func() bool { return first.progress().Pending == 10 && len(first.all()) == 61 })
 	run(t, second.consumer(o))
 	second.waitUntilReady(t)
 	stopFirst()
 	stuck := slices.DeleteFunc(messages, func(m string) bool { return !strings.HasPrefix(m, "t3") })
 	second.waitFor(t, stuck[9])
 	got := slices.DeleteFunc(second.all(), func(m string) bool { return !strings.HasPrefix(m, "t3") })
-	wantMessages(t, got[len(got)-10:], stuck...)
+	unstest.WantMessages(t, got[len(got)-10:], stuck...)
 }
 
 func TestARebalanceHandsOnWhatIsPending(t *testing.T) {
 	t.Parallel()
-	checkRebalance(t, startBroker(t, broker.Options{Partitions: 2}).Options())
+	checkRebalance(t, unstest.StartBroker(t, broker.Options{Partitions: 2}).Options())
 }
 
 func TestAnIncompleteConsumerSaysSo(t *testing.T) {
-	wantError(t, uns.Consumer{}.Run(t.Context()), "Group")
+	unstest.WantError(t, uns.Consumer{}.Run(t.Context()), "Group")
+}
+
+func TestAConsumerDialsAnOnlyBrokerWhereItWasFound(t *testing.T) {
+	t.Parallel()
+	deaf := unstest.StartBroker(t, broker.Options{})
+	deaf.Silence()
+	o := unstest.StartBroker(t, broker.Options{Advertise: deaf.Addr()}).Options()
+	unstest.Publish(t, o, "a=1")
+	var got deliveries
+	run(t, got.consumer(o))
+	got.waitFor(t, "a=1")
+}
+
+func TestAConsumerNamesThePermissionThatItLacks(t *testing.T) {
+	t.Parallel()
+	writer := broker.User{SASL: uns.SASL{Mechanism: "plain", Username: "writer", Password: "secret"}, Allowed: []string{"Write"}}
+	o := unstest.StartBroker(t, broker.Options{Partitions: 1, Users: []broker.User{writer}}).Options()
+	o.SASL = writer.SASL
+	var got deliveries
+	run(t, got.consumer(o))
+	wait.Until(t, "the missing permission", func() bool { return strings.Contains(got.progress().Problem, "Read granted") })
 }

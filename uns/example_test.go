@@ -6,27 +6,26 @@ import (
 
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 // Each finished part is booked once, though the first was sent twice.
 func ExampleConsumer() {
-	kafka, err := broker.Start(broker.Options{})
+	server, err := broker.Start(broker.Options{})
 	if err != nil {
 		panic(err)
 	}
-	defer kafka.Close()
+	defer server.Close()
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 
-	var batch uns.Batch
 	for _, part := range []string{"4711", "4711", "4712"} {
-		batch.Add([]byte("umh.v1.acme.line1._record.part_finished"), []byte(`{"part":`+part+`}`),
-			[]uns.Header{{Key: uns.HeaderIdempotencyKey, Value: []byte("[" + part + "]")}})
-	}
-	producer := uns.NewProducer(kafka.Options(), 0)
-	defer producer.Close()
-	if _, err := producer.Send(ctx, &batch); err != nil {
-		panic(err)
+		if err := kafka.Publish(ctx, server.Options(), uns.Message{
+			Topic: "umh.v1.acme.line1._record.part_finished", Payload: []byte(`{"part":` + part + `}`),
+			Headers: []uns.Header{{Key: uns.HeaderIdempotencyKey, Value: []byte("[" + part + "]")}},
+		}); err != nil {
+			panic(err)
+		}
 	}
 
 	records, err := uns.ParsePattern("umh.v1.acme.line1._record.part_finished")
@@ -37,7 +36,7 @@ func ExampleConsumer() {
 	// handled one at a time, so this map needs no lock.
 	booked := map[string]bool{}
 	consumer := uns.Consumer{
-		Options:   kafka.Options(),
+		Options:   server.Options(),
 		Group:     "bookkeeping",
 		FromStart: true,
 		Match:     records.Match,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
 )
 
 // ledger is what a handler keeps, and what outlives a restart.
@@ -51,10 +52,10 @@ func TestTheDeliveryLogSumsRightOnlyWithStateOrAllKeys(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			kafka := startBroker(t, broker.Options{})
+			kafka := unstest.StartBroker(t, broker.Options{})
 			kept := &ledger{state: map[string]int{}}
 			for half := range slices.Chunk(log, 4) { // with a restart in between
-				publish(t, kafka.Options(), half...)
+				unstest.Publish(t, kafka.Options(), half...)
 				stop := run(t, uns.Consumer{
 					Options: kafka.Options(), Group: "g", FromStart: true,
 					Key: func(uns.Message) string { return "one ledger" },

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 	"github.com/uabridge/uabridge/uns/internal/wire"
 )
 
@@ -28,7 +29,7 @@ type member struct {
 	// placing guards the fields that say where to go on.
 	placing sync.Mutex
 	late    bool            // the first connection failed
-	firsts  offsets         // where a new group begins; nil for the log's start
+	firsts  cluster.Offsets // where a new group begins; nil for the log's start
 	greeted bool            // firsts is settled
 	places  map[int32]place // the last known place in each partition
 
@@ -41,7 +42,7 @@ type member struct {
 // stay is a member's time on one link.
 type stay struct {
 	*member
-	link    *link
+	link    *cluster.Link
 	topicID [16]byte
 	end     context.CancelCauseFunc
 	polling sync.Mutex // guards work
@@ -51,12 +52,12 @@ type stay struct {
 
 // serve takes part in the group until ctx ends or something fails.
 func (m *member) serve(ctx context.Context) error {
-	l, err := connect(ctx, m.Options, wire.NewMeter(0), unpackOptions()...)
+	l, err := cluster.Connect(ctx, m.cluster(), wire.NewMeter(0), unpackOptions()...)
 	if err != nil {
 		m.late = true
 		return err
 	}
-	defer l.close()
+	defer l.Close()
 	found, err := m.greet(ctx, l)
 	if err != nil {
 		m.late = true
@@ -64,8 +65,8 @@ func (m *member) serve(ctx context.Context) error {
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	s := &stay{member: m, link: l, topicID: found.id, end: end, placed: make(chan struct{}, 1)}
-	client, err := l.newClient(s.groupOptions(ctx)...)
+	s := &stay{member: m, link: l, topicID: found.ID, end: end, placed: make(chan struct{}, 1)}
+	client, err := l.NewClient(l.Life, s.groupOptions(ctx)...)
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func (m *member) serve(ctx context.Context) error {
 	}
 	probing.Wait()
 	s.release(true)
-	leaving, cancel := context.WithTimeout(l.life, farewell)
+	leaving, cancel := context.WithTimeout(l.Life, farewell)
 	defer cancel()
 	_ = client.LeaveGroupContext(leaving) // failing that, the session times out
 	return context.Cause(ctx)
@@ -97,7 +98,7 @@ func (s *stay) groupOptions(ctx context.Context) []kgo.Opt {
 		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { s.release(false) }),
 	)
 	if s.Match != nil {
-		opts = append(opts, kgo.WithDecompressor(newSkimmer(s.link.client, s.Match)))
+		opts = append(opts, kgo.WithDecompressor(newSkimmer(s.link.Client, s.Match)))
 	}
 	if s.Instance != "" {
 		opts = append(opts, kgo.InstanceID(s.Instance))
@@ -149,7 +150,7 @@ func (s *stay) release(ours bool) {
 	}
 	s.work.stop()
 	if ours {
-		ctx, cancel := context.WithTimeout(s.link.life, farewell)
+		ctx, cancel := context.WithTimeout(s.link.Life, farewell)
 		defer cancel()
 		if err := s.work.commit(ctx); err != nil {
 			s.Log.Debug().Err(err).Msg("the last commit failed: its messages will come again")
@@ -180,14 +181,14 @@ func (s *stay) keepProbing(ctx context.Context) {
 }
 
 func (s *stay) probe(ctx context.Context) error {
-	now, err := s.link.describe(ctx)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) || err == nil && now.id != s.topicID {
+	now, err := s.link.Describe(ctx, s.link.Topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || err == nil && now.ID != s.topicID {
 		return errMoved
 	}
 	if err != nil {
 		return err
 	}
-	listed, err := s.link.starts(ctx)
+	listed, err := s.link.Starts(ctx)
 	if err != nil {
 		return err
 	}

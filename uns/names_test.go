@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
 )
 
 // words returns every sequence of up to n parts, joined by sep.
@@ -56,15 +57,15 @@ func TestAnInvalidNameIsToldItsFault(t *testing.T) {
 	must(t, uns.CheckName("oven._1.temp-2"))
 	must(t, uns.CheckLocation("acme.line_1"))
 	must(t, uns.CheckContract("_pump_v1"))
-	wantError(t, uns.CheckName(""), "empty")
-	wantError(t, uns.CheckName("a..b"), "empty part")
-	wantError(t, uns.CheckName("Kühlung"), "'ü'")
-	wantError(t, uns.CheckLocation(""), "empty")
-	wantError(t, uns.CheckLocation("acme/line"), "'/'")
-	wantError(t, uns.CheckLocation("_acme"), "starts with _")
-	wantError(t, uns.CheckLocation("acme._line"), "starts with _")
+	unstest.WantError(t, uns.CheckName(""), "empty")
+	unstest.WantError(t, uns.CheckName("a..b"), "empty part")
+	unstest.WantError(t, uns.CheckName("Kühlung"), "'ü'")
+	unstest.WantError(t, uns.CheckLocation(""), "empty")
+	unstest.WantError(t, uns.CheckLocation("acme/line"), "'/'")
+	unstest.WantError(t, uns.CheckLocation("_acme"), "starts with _")
+	unstest.WantError(t, uns.CheckLocation("acme._line"), "starts with _")
 	for _, contract := range []string{"", "_", "raw", "_a.b"} {
-		wantError(t, uns.CheckContract(contract), "such as _raw")
+		unstest.WantError(t, uns.CheckContract(contract), "such as _raw")
 	}
 }
 
@@ -98,7 +99,7 @@ func TestPatternsMatchAsTheirRegularExpressionsDo(t *testing.T) {
 func TestAPatternThatCanMatchNothingIsRefused(t *testing.T) {
 	for text, fault := range map[string]string{"": "empty", "a.": "empty part", "a**": "alone", "umh/v1/#": "use only"} {
 		_, err := uns.ParsePattern(text)
-		wantError(t, err, fault)
+		unstest.WantError(t, err, fault)
 	}
 }
 

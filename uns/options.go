@@ -1,9 +1,12 @@
 package uns
 
 import (
+	"cmp"
 	"crypto/tls"
 
 	"github.com/rs/zerolog"
+
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 // DefaultTopic is the Kafka topic that the United Manufacturing Hub uses.
@@ -18,16 +21,15 @@ type Options struct {
 	Log     zerolog.Logger // the zero value logs nothing
 }
 
-// SASL is a login at the broker.
-type SASL struct {
-	Mechanism string // "" for no login, "plain", "scram-sha-256" or "scram-sha-512"
-	Username  string
-	Password  string
+// SASL is a login at the broker: a Username, a Password, and a Mechanism, which is "plain",
+// "scram-sha-256" or "scram-sha-512", or "" for no login.
+type SASL = cluster.SASL
+
+func (o Options) topic() string { return cmp.Or(o.Topic, DefaultTopic) }
+
+func (o Options) cluster() cluster.Options {
+	o.Topic = o.topic()
+	return cluster.Options(o)
 }
 
-func (o Options) topic() string {
-	if o.Topic == "" {
-		return DefaultTopic
-	}
-	return o.Topic
-}
+func (o Options) explain(err error) error { return o.cluster().Explain(err) }

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 // place is how far a partition is handled. The exported fields are committed beside the offset.
@@ -40,8 +42,8 @@ func (p place) resume(topicID [16]byte, start, end int64) (offset int64, lost *E
 
 // greet describes the topic. The first time, it also settles where a new group would begin:
 // joining takes seconds, and what is sent meanwhile counts.
-func (m *member) greet(ctx context.Context, l *link) (layout, error) {
-	found, err := l.describe(ctx)
+func (m *member) greet(ctx context.Context, l *cluster.Link) (cluster.Layout, error) {
+	found, err := l.Describe(ctx, l.Topic)
 	m.placing.Lock()
 	defer m.placing.Unlock()
 	switch {
@@ -49,14 +51,14 @@ func (m *member) greet(ctx context.Context, l *link) (layout, error) {
 	case m.FromStart, errors.Is(err, kerr.UnknownTopicOrPartition):
 		m.greeted = true
 	case err == nil && !m.Since.IsZero():
-		m.firsts, err = l.since(ctx, m.Since)
+		m.firsts, err = l.Since(ctx, m.Since)
 		m.greeted = err == nil
 	case err == nil && m.late:
 		// By way of the monotonic clock, since a box without a battery sets its clock after booting.
-		m.firsts, err = l.since(ctx, time.Now().Add(-time.Since(m.began)))
+		m.firsts, err = l.Since(ctx, time.Now().Add(-time.Since(m.began)))
 		m.greeted = err == nil
 	case err == nil:
-		m.firsts, err = l.ends(ctx)
+		m.firsts, err = l.Ends(ctx)
 		m.greeted = err == nil
 	}
 	return found, err
@@ -138,11 +140,11 @@ func (s *stay) settle(ctx context.Context, partitions map[int32]kgo.Offset) (map
 	if err != nil {
 		return nil, err
 	}
-	starts, err := s.link.starts(ctx)
+	starts, err := s.link.Starts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := s.link.ends(ctx)
+	ends, err := s.link.Ends(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -167,8 +169,8 @@ func (s *stay) settle(ctx context.Context, partitions map[int32]kgo.Offset) (map
 
 func (s *stay) committed(ctx context.Context) (map[int32]place, error) {
 	places := map[int32]place{}
-	return places, s.link.call(ctx, func(ctx context.Context) error {
-		fetched, err := kadm.NewClient(s.link.client).FetchOffsets(ctx, s.Group)
+	return places, s.link.Call(ctx, func(ctx context.Context) error {
+		fetched, err := kadm.NewClient(s.link.Client).FetchOffsets(ctx, s.Group)
 		for partition, commit := range fetched[s.topic()] {
 			if err = errors.Join(err, commit.Err); commit.At >= 0 {
 				at := place{offset: commit.At}
@@ -182,7 +184,7 @@ func (s *stay) committed(ctx context.Context) (map[int32]place, error) {
 
 // expire returns once the user has taken note of a loss.
 func (s *stay) expire(ctx context.Context, lost Expiry) error {
-	oldest, err := s.link.since(ctx, time.Time{})
+	oldest, err := s.link.Since(ctx, time.Time{})
 	if err != nil {
 		return err
 	}
@@ -204,7 +206,7 @@ func (s *stay) expire(ctx context.Context, lost Expiry) error {
 			break
 		}
 		s.setProblem(err)
-		if err := sleep(ctx, backoff(failures)); err != nil {
+		if err := cluster.Sleep(ctx, backoff(failures)); err != nil {
 			return err
 		}
 	}

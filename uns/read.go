@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 	"github.com/uabridge/uabridge/uns/internal/wire"
 )
 
@@ -18,12 +19,12 @@ import (
 // A zero from is the start of the log. With a zero until, Read follows the log through broker
 // outages until ctx ends. Otherwise it stops at the end that the log had when Read began, or earlier.
 func Read(ctx context.Context, o Options, from, until time.Time, visit func(Message) error) error {
-	l, err := connect(ctx, o, wire.NewMeter(0))
+	l, err := cluster.Connect(ctx, o.cluster(), wire.NewMeter(0))
 	if err != nil {
 		return o.explain(err)
 	}
-	defer l.close()
-	r := &reader{link: l, until: until, visit: visit}
+	defer l.Close()
+	r := &reader{Link: l, until: until, visit: visit}
 	if err := r.open(ctx, from); err != nil {
 		return o.explain(err)
 	}
@@ -36,26 +37,26 @@ func Read(ctx context.Context, o Options, from, until time.Time, visit func(Mess
 }
 
 type reader struct {
-	*link
+	*cluster.Link
 	until   time.Time
 	visit   func(Message) error
 	fetcher *kgo.Client
-	known   layout
+	known   cluster.Layout
 	// unread holds the end of each partition that isn't read to it yet. Producers' clocks differ,
 	// so a message that was sent after until doesn't mean that no earlier one follows.
-	unread offsets
+	unread cluster.Offsets
 	stalls int  // polls in a row that brought nothing
 	lost   bool // the broker is out of reach, and the log has said so
 }
 
 func (r *reader) open(ctx context.Context, from time.Time) (err error) {
-	if r.known, err = r.describe(ctx); err != nil {
+	if r.known, err = r.Describe(ctx, r.Topic); err != nil {
 		return err
 	}
-	if r.unread, err = r.ends(ctx); err != nil {
+	if r.unread, err = r.Ends(ctx); err != nil {
 		return err
 	}
-	firsts, err := r.since(ctx, from)
+	firsts, err := r.Since(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -68,14 +69,14 @@ func (r *reader) open(ctx context.Context, from time.Time) (err error) {
 		partitions[partition] = kgo.NewOffset().At(first.Offset)
 	}
 	if len(partitions) > 0 {
-		r.fetcher, err = r.newClient(append(fetchOptions(),
-			kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic(): partitions}))...)
+		r.fetcher, err = r.NewClient(r.Life, append(fetchOptions(),
+			kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.Topic: partitions}))...)
 	}
 	return err
 }
 
 func (r *reader) poll(ctx context.Context) error {
-	received := r.meter.Received()
+	received := r.Meter.Received()
 	wait, cancel := context.WithTimeout(ctx, probeInterval)
 	fetches := r.fetcher.PollFetches(wait)
 	cancel()
@@ -83,11 +84,11 @@ func (r *reader) poll(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, context.DeadlineExceeded):
-		return r.idle(ctx, r.meter.Received()-received)
+		return r.idle(ctx, r.Meter.Received()-received)
 	case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.UnknownTopicID):
 		return r.errOvertaken()
 	case err != nil:
-		return r.explain(err)
+		return r.Explain(err)
 	}
 	r.stalls = 0
 	for record := range fetches.RecordsAll() {
@@ -108,34 +109,34 @@ func (r *reader) selects(record *kgo.Record) bool {
 	end, unread := r.unread[record.Partition]
 	if unread && record.Offset+1 >= end.Offset {
 		delete(r.unread, record.Partition)
-		r.fetcher.RemoveConsumePartitions(map[string][]int32{r.topic(): {record.Partition}})
+		r.fetcher.RemoveConsumePartitions(map[string][]int32{r.Topic: {record.Partition}})
 	}
 	return unread && record.Offset < end.Offset && !record.Attrs.IsControl() && !record.Timestamp.After(r.until)
 }
 
 // idle finds out why no message came: the client itself retries in silence.
 func (r *reader) idle(ctx context.Context, received int64) error {
-	now, err := r.describe(ctx)
+	now, err := r.Describe(ctx, r.Topic)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case err == nil && now.id != r.known.id:
+	case err == nil && now.ID != r.known.ID:
 		return r.errOvertaken()
 	case !r.until.IsZero() && err == nil:
 		return r.checkStall(received)
 	case !r.until.IsZero():
-		return r.explain(err)
+		return r.Explain(err)
 	case err != nil && !r.lost:
-		r.Log.Warn().Err(r.explain(err)).Msg("waiting for the broker")
+		r.Log.Warn().Err(r.Explain(err)).Msg("waiting for the broker")
 	case err == nil && r.lost:
 		r.Log.Info().Msg("the broker is back")
 	}
 	r.lost = err != nil
-	for len(r.known.leaders) < len(now.leaders) {
-		added := len(r.known.leaders)
-		r.known.leaders = now.leaders[:added+1]
+	for len(r.known.Leaders) < len(now.Leaders) {
+		added := len(r.known.Leaders)
+		r.known.Leaders = now.Leaders[:added+1]
 		r.fetcher.AddConsumePartitions(map[string]map[int32]kgo.Offset{
-			r.topic(): {int32(added): kgo.NewOffset().AtStart()},
+			r.Topic: {int32(added): kgo.NewOffset().AtStart()},
 		})
 	}
 	return nil
@@ -145,15 +146,15 @@ func (r *reader) idle(ctx context.Context, received int64) error {
 // brings more bytes in that time than empty answers do.
 func (r *reader) checkStall(received int64) error {
 	const stalls = 6
-	if received >= int64(slowestLink*probeInterval.Seconds()) {
+	if received >= int64(wire.Slowest*probeInterval.Seconds()) {
 		r.stalls = 0
 	}
 	if r.stalls++; r.stalls > stalls {
-		return r.explain(errors.New("the last messages of the range don't arrive: check that all brokers run"))
+		return r.Explain(errors.New("the last messages of the range don't arrive: check that all brokers run"))
 	}
 	return nil
 }
 
 func (r *reader) errOvertaken() error {
-	return fmt.Errorf("the broker deleted messages of the topic %s before they were read: start again", r.topic())
+	return fmt.Errorf("the broker deleted messages of the topic %s before they were read: start again", r.Topic)
 }

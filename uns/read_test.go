@@ -8,14 +8,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
 )
 
 func TestReadKeepsToItsRangeWhateverOneProducersClockSays(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{Partitions: 1})
-	wantMessages(t, readAll(t, kafka.Options()))
+	kafka := unstest.StartBroker(t, broker.Options{Partitions: 1})
+	unstest.WantMessages(t, unstest.ReadAll(t, kafka.Options()))
 	client, err := kgo.NewClient(kgo.SeedBrokers(kafka.Addr()), kgo.DefaultProduceTopic(uns.DefaultTopic))
 	must(t, err)
 	defer client.Close()
@@ -26,7 +28,7 @@ func TestReadKeepsToItsRangeWhateverOneProducersClockSays(t *testing.T) {
 	}
 	var got deliveries
 	must(t, uns.Read(t.Context(), kafka.Options(), at('2'), at('4'), got.visit))
-	wantMessages(t, got.all(), "a=2", "a=3", "a=4")
+	unstest.WantMessages(t, got.all(), "a=2", "a=3", "a=4")
 
 	enough := errors.New("enough")
 	err = uns.Read(t.Context(), kafka.Options(), at('2'), at('4'), func(uns.Message) error { return enough })
@@ -37,8 +39,8 @@ func TestReadKeepsToItsRangeWhateverOneProducersClockSays(t *testing.T) {
 
 func TestReadFollowsThroughAnOutageAndIntoNewPartitions(t *testing.T) {
 	t.Parallel()
-	kafka := startBroker(t, broker.Options{})
-	publish(t, kafka.Options(), "a=1")
+	kafka := unstest.StartBroker(t, broker.Options{})
+	unstest.Publish(t, kafka.Options(), "a=1")
 	ctx, cancel := context.WithCancel(t.Context())
 	var got deliveries
 	ended := make(chan error, 1)
@@ -46,10 +48,10 @@ func TestReadFollowsThroughAnOutageAndIntoNewPartitions(t *testing.T) {
 	got.waitFor(t, "a=1")
 	kafka.Cut()
 	kafka.Restore()
-	_, err := admin(t, kafka.Options()).CreatePartitions(ctx, 2, uns.DefaultTopic)
+	_, err := unstest.Admin(t, kafka.Options()).CreatePartitions(ctx, 2, uns.DefaultTopic)
 	must(t, err)
-	publish(t, kafka.Options(), noisy(7, 1)...)
-	eventually(t, "every partition's messages", func() bool { return len(got.all()) == 8 })
+	unstest.Publish(t, kafka.Options(), unstest.Noisy(7, 1)...)
+	wait.Until(t, "every partition's messages", func() bool { return len(got.all()) == 8 })
 	if cancel(); !errors.Is(<-ended, context.Canceled) {
 		t.Error("Read didn't end with its context's error")
 	}
@@ -61,12 +63,12 @@ func TestReadFailsRatherThanEndEarly(t *testing.T) {
 		"check that it runs":    (*broker.Broker).Cut,
 		"before they were read": func(kafka *broker.Broker) { must(t, kafka.Expire(0, 4)) },
 	} {
-		kafka := startBroker(t, broker.Options{})
-		wantError(t, uns.Read(t.Context(), kafka.Options(), time.Time{}, time.Now(), nil), "doesn't exist")
+		kafka := unstest.StartBroker(t, broker.Options{})
+		unstest.WantError(t, uns.Read(t.Context(), kafka.Options(), time.Time{}, time.Now(), nil), "doesn't exist")
 		for range 5 {
-			publish(t, kafka.Options(), "a="+noise(100_000))
+			unstest.Publish(t, kafka.Options(), "a="+unstest.Noise(100_000))
 		}
-		wantError(t, uns.Read(t.Context(), kafka.Options(), time.Time{}, time.Now(), func(uns.Message) error {
+		unstest.WantError(t, uns.Read(t.Context(), kafka.Options(), time.Time{}, time.Now(), func(uns.Message) error {
 			fault(kafka)
 			return nil
 		}), words)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
 )
 
 func TestAMessageThatArrivesWhileAConsumerFindsItsPlaceIsNotSkipped(t *testing.T) {
@@ -34,11 +35,11 @@ func TestAMessageThatArrivesWhileAConsumerFindsItsPlaceIsNotSkipped(t *testing.T
 	c.FromStart, c.Since = false, time.Now()
 	run(t, c)
 	<-held
-	publish(t, o, "a=meanwhile")
+	unstest.Publish(t, o, "a=meanwhile")
 	close(published)
 
 	got.waitUntilReady(t)
-	publish(t, o, "a=later")
+	unstest.Publish(t, o, "a=later")
 	got.waitFor(t, "a=later")
-	wantMessages(t, got.all(), "a=meanwhile", "a=later")
+	unstest.WantMessages(t, got.all(), "a=meanwhile", "a=later")
 }

@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 // A skimmer unpacks a consumer's batches, and empties the records that it doesn't select before the
@@ -18,7 +20,7 @@ type skimmer struct {
 // unpackOptions give a client the decompressor that newSkimmer borrows. Only a client makes one
 // that has a limit.
 func unpackOptions() []kgo.Opt {
-	return []kgo.Opt{kgo.MaxDecompressBatchBytes(2 * maxMessage), kgo.WithPools(unpackBuffers)}
+	return []kgo.Opt{kgo.MaxDecompressBatchBytes(2 * cluster.MaxMessage), kgo.WithPools(unpackBuffers)}
 }
 
 func newSkimmer(lender *kgo.Client, match func(topic string) bool) skimmer {
@@ -53,7 +55,7 @@ func skim(records []byte, match func(topic string) bool) []byte {
 		}
 		head := record[:1+timeSize+offsetSize]
 		if key, _, ok := cutField(record[len(head):]); !ok || match(unsafe.String(unsafe.SliceData(key), len(key))) {
-			kept = appendField(kept, record)
+			kept = append(binary.AppendVarint(kept, int64(len(record))), record...)
 		} else {
 			kept = append(append(binary.AppendVarint(kept, int64(len(head)+len(nothing))), head...), nothing...)
 		}

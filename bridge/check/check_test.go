@@ -18,6 +18,7 @@ import (
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 func TestTheGuaranteeIsWhatTheServerDoes(t *testing.T) {
@@ -206,7 +207,7 @@ func TestNothingIsChanged(t *testing.T) {
 	if files, err := os.ReadDir(s.dir); err != nil || len(files) != 0 {
 		t.Errorf("files were left: %v, %v", files, err)
 	}
-	if report, err := uns.Inspect(t.Context(), s.broker.Options()); err != nil || report.TopicExists {
+	if report, err := kafka.Inspect(t.Context(), s.broker.Options()); err != nil || report.TopicExists {
 		t.Errorf("the topic was created: %+v, %v", report, err)
 	}
 }

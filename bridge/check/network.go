@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 const dialTimeout = 10 * time.Second
 
 func tryBroker(ctx context.Context, p *Part, cfg *config.Config) {
-	report, err := uns.Inspect(ctx, cfg.UNS.Options())
+	report, err := kafka.Inspect(ctx, cfg.UNS.Options())
 	if err != nil {
 		p.add(Problem, "%v", err)
 		return
@@ -28,6 +28,9 @@ func tryBroker(ctx context.Context, p *Part, cfg *config.Config) {
 	} else {
 		p.add(OK, "the topic doesn't exist yet, and the bridge may create it")
 	}
+	if report.Unsafe != "" {
+		p.add(Problem, "%s", report.Unsafe)
+	}
 	for _, warning := range report.Warnings {
 		p.add(Warning, "%s", warning)
 	}
@@ -36,7 +39,12 @@ func tryBroker(ctx context.Context, p *Part, cfg *config.Config) {
 	case consumes(cfg):
 		p.add(Problem, "this user may not read the topic, which replies, writes and calls need: have Read granted on it")
 	default:
-		p.add(Note, "this user may not read the topic, which only `tail` and `audit` need")
+		p.add(Note, "this user may not read the topic, which `tail` and `audit` need. The bridge can then miss that the "+
+			"broker lost confirmed messages, if other producers write on before it is back: have Read granted on it")
+	}
+	if !report.Heartbeats {
+		p.add(Note, "this user may not write the topic %s%s, which has each source's last heartbeat: "+
+			"have Create and Write granted on it", cfg.UNS.Topic, kafka.HeartbeatSuffix)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/audit"
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 func init() { commands = append(commands, auditCommand) }
@@ -71,7 +72,10 @@ func (a *app) audit(ctx context.Context, options uns.Options, from, until time.T
 	}
 	// The topic's settings may explain a loss, or hide one: what compaction took from a topic's start
 	// leaves no hole. A user who may only read gets an error here, and no hint.
-	inspected, _ := uns.Inspect(ctx, options)
+	inspected, _ := kafka.Inspect(ctx, options)
+	if inspected.Unsafe != "" {
+		inspected.Warnings = append(inspected.Warnings, inspected.Unsafe)
+	}
 	result := auditResult{check.Finish(audit.Evidence{ReadAt: began}), inspected.Warnings}
 	if asJSON {
 		err = a.printJSON(result)

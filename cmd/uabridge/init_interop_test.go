@@ -14,13 +14,14 @@ import (
 	"github.com/uabridge/uabridge/internal/interop"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 func TestANewUserBringsAFolderIntoKafkaWithoutAnEditor(t *testing.T) {
 	server := interop.StartServer(t, interop.NodeOPCUA, interop.ServerOptions{
 		SecureOnly: true, TrustNoClient: true, Username: "bridge", Password: "s3cret",
 	})
-	kafka := interop.StartKafka(t)
+	umh := interop.StartKafka(t)
 	n := &newcomer{T: t, path: filepath.Join(t.TempDir(), "uabridge.yaml")}
 
 	d := n.sitDown(server.Addr, "--listen", "0")
@@ -35,7 +36,7 @@ func TestANewUserBringsAFolderIntoKafkaWithoutAnEditor(t *testing.T) {
 	d.answer("Press Enter", "")
 	d.answer("Which to forward", "Counters")
 	d.answer("location", "acme.cologne")
-	d.answer("broker", kafka.Addr())
+	d.answer("broker", umh.Addr())
 	d.await("uabridge tail")
 	d.ends(0)
 
@@ -49,7 +50,7 @@ func TestANewUserBringsAFolderIntoKafkaWithoutAnEditor(t *testing.T) {
 			t.Error("run failed")
 		}
 	}()
-	for deadline := time.Now().Add(2 * time.Minute); countersIn(t, kafka) < 10; time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); countersIn(t, umh) < 10; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("not all counters reached Kafka")
 		}
@@ -66,12 +67,12 @@ func TestInitReachesAServerWithoutOpenDiscovery(t *testing.T) {
 }
 
 // countersIn counts the topics of the folder that have several values, as kcat sees them.
-func countersIn(t *testing.T, kafka *interop.Kafka) (count int) {
-	if report, _ := uns.Inspect(t.Context(), uns.Options{Brokers: []string{kafka.Addr()}}); !report.TopicExists {
+func countersIn(t *testing.T, umh *interop.Kafka) (count int) {
+	if report, _ := kafka.Inspect(t.Context(), uns.Options{Brokers: []string{umh.Addr()}}); !report.TopicExists {
 		return 0
 	}
 	values := map[string]int{}
-	for _, record := range kafka.Read(uns.DefaultTopic) {
+	for _, record := range umh.Read(uns.DefaultTopic) {
 		if values[record.Key]++; values[record.Key] == 3 && strings.HasPrefix(record.Key, "umh.v1.acme.cologne.line1._raw.Counters.c") {
 			count++
 		}

@@ -12,32 +12,30 @@ import (
 
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 // filledUNS is a broker that a test fills as a bridge would.
 type filledUNS struct {
 	*broker.Broker
-	t        *testing.T
-	producer *uns.Producer
+	t *testing.T
 }
 
 func startFilledUNS(t *testing.T, o broker.Options) *filledUNS {
-	kafka, err := broker.Start(o)
+	server, err := broker.Start(o)
 	if err != nil {
 		t.Fatal(err)
 	}
-	u := &filledUNS{kafka, t, uns.NewProducer(kafka.Options(), 0)}
-	t.Cleanup(kafka.Close)
-	t.Cleanup(u.producer.Close)
+	u := &filledUNS{server, t}
+	t.Cleanup(server.Close)
 	return u
 }
 
 func (u *filledUNS) send(topic, payload string, headers ...uns.Header) {
 	u.t.Helper()
-	var batch uns.Batch
-	batch.Add([]byte("umh.v1.acme.line1."+topic), []byte(payload), headers)
-	if rejected, err := u.producer.Send(u.t.Context(), &batch); err != nil || len(rejected) > 0 {
-		u.t.Fatal(rejected, err)
+	m := uns.Message{Topic: "umh.v1.acme.line1." + topic, Payload: []byte(payload), Headers: headers}
+	if err := kafka.Publish(u.t.Context(), u.Options(), m); err != nil {
+		u.t.Fatal(err)
 	}
 }
 
@@ -88,8 +86,6 @@ func TestTailPrintsEachValueOnceAndFollowsThroughAnOutage(t *testing.T) {
 	expect(2, "2")
 	u.Cut()
 	u.Restore()
-	u.producer = uns.NewProducer(u.Options(), 0)
-	defer u.producer.Close()
 	u.values("oven.temp", 2, 3)
 	expect(3, "3")
 	u.send("_raw.oven.temp", "{\"timestamp_ms\":4000,\"value\":\"\u009b2J\"}")

@@ -26,6 +26,7 @@ import (
 	"github.com/uabridge/uabridge/spool/spooltest"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 const (
@@ -230,18 +231,15 @@ func (r *rig) publish(topic, key, payload string) {
 // publishAll sends messages that are each a key, or "" for none, and a payload.
 func (r *rig) publishAll(topic string, messages [][2]string) {
 	r.Helper()
-	var batch uns.Batch
+	var all []uns.Message
 	for _, m := range messages {
 		var headers []uns.Header
 		if m[0] != "" {
 			headers = []uns.Header{{Key: uns.HeaderIdempotencyKey, Value: []byte(m[0])}}
 		}
-		batch.Add([]byte(topic), []byte(m[1]), headers)
+		all = append(all, uns.Message{Topic: topic, Payload: []byte(m[1]), Headers: headers})
 	}
-	producer := uns.NewProducer(r.kafka.Options(), 0)
-	defer producer.Close()
-	_, err := producer.Send(r.ctx, &batch)
-	must(r, err)
+	must(r, kafka.Publish(r.ctx, r.kafka.Options(), all...))
 }
 
 // A seen message has its payload decoded.

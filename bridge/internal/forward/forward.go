@@ -16,6 +16,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/internal/backoff"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 // Forwarder sends one spool. Its counts last over several runs.
@@ -28,16 +29,12 @@ type Forwarder struct {
 func (f *Forwarder) Run(ctx context.Context, cfg *config.Config) error {
 	options := cfg.UNS.Options()
 	options.Log = f.log
-	values := uns.NewProducer(options, cfg.UNS.MaxRate)
-	urgent := values
-	if cfg.UNS.MaxRate > 0 { // or a machine's request would wait for the backlog's turn
-		urgent = uns.NewProducer(options, 0)
-	}
-	defer f.use(cfg.UNS, values, urgent)()
+	values := kafka.New(options, cfg.UNS.MaxRate)
+	defer f.use(cfg.UNS, values)()
 
 	group, running := errgroup.WithContext(ctx)
-	v := &valueSender{Forwarder: f, producer: values, braked: needsBrake(cfg)}
-	u := &urgentSender{Forwarder: f, producer: urgent, config: cfg}
+	v := &valueSender{Forwarder: f, producer: values, batch: values.NewBatch(false), braked: needsBrake(cfg)}
+	u := &urgentSender{Forwarder: f, producer: values, config: cfg}
 	group.Go(func() error { return f.repeat(running, v.forward) })
 	group.Go(func() error { return f.repeat(running, u.forward) })
 	if err := group.Wait(); ctx.Err() == nil {
@@ -69,14 +66,14 @@ func (f *Forwarder) repeat(ctx context.Context, forward func(context.Context) er
 }
 
 // send returns once the broker has the batch, apart from what it will never take.
-func (f *Forwarder) send(ctx context.Context, producer *uns.Producer, batch *uns.Batch) ([]spool.Rejection, error) {
-	refused, err := producer.Send(ctx, batch)
+func (f *Forwarder) send(ctx context.Context, producer uns.Destination, batch uns.Batch) ([]spool.Rejection, error) {
+	receipt, err := batch.Send(ctx)
 	if err != nil {
 		return nil, brokerError{err}
 	}
 	f.noteSuccess(producer)
 	var rejected []spool.Rejection
-	for _, r := range refused {
+	for _, r := range receipt.Rejected {
 		rejected = append(rejected, spool.Rejection(r))
 	}
 	if rejected != nil {

@@ -23,7 +23,7 @@ type link struct {
 
 	mu        sync.Mutex
 	status    status.UNS // SentBytes counts the producers of earlier runs
-	producers []*uns.Producer
+	producers []uns.Destination
 	heard     time.Time // when the broker last confirmed or answered
 	rejected  time.Time // when it last rejected something
 	causes    fault.Causes
@@ -37,7 +37,7 @@ func New(sp *spool.Spool, log zerolog.Logger) *Forwarder {
 }
 
 // use starts a run, and returns the function that ends it.
-func (l *link) use(cfg config.UNS, producers ...*uns.Producer) (end func()) {
+func (l *link) use(cfg config.UNS, producers ...uns.Destination) (end func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.status.Brokers, l.status.Topic, l.producers, l.heard = cfg.Brokers, cfg.Topic, slices.Compact(producers), time.Time{}
@@ -46,7 +46,7 @@ func (l *link) use(cfg config.UNS, producers ...*uns.Producer) (end func()) {
 		defer l.mu.Unlock()
 		for _, producer := range l.producers {
 			producer.Close()
-			l.status.SentBytes += producer.SentBytes()
+			l.status.SentBytes += producer.Condition().SentBytes
 		}
 		l.producers = nil
 	}
@@ -60,7 +60,7 @@ func (l *link) unproven(d time.Duration) bool {
 }
 
 // noteReached takes an answer to a ping, which proves nothing while a broker refuses what is sent.
-func (f *Forwarder) noteReached(producer *uns.Producer) {
+func (f *Forwarder) noteReached(producer uns.Destination) {
 	f.mu.Lock()
 	failing := !f.status.Connected && !f.heard.IsZero()
 	f.heard = time.Now()
@@ -70,7 +70,7 @@ func (f *Forwarder) noteReached(producer *uns.Producer) {
 	}
 }
 
-func (l *link) noteSuccess(producer *uns.Producer) {
+func (l *link) noteSuccess(producer uns.Destination) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.heard = time.Now()
@@ -79,7 +79,7 @@ func (l *link) noteSuccess(producer *uns.Producer) {
 		l.causes = nil
 		l.log.Info().Strs("brokers", l.status.Brokers).Msg("connected to the broker")
 	}
-	if warnings := producer.Warnings(); !slices.Equal(warnings, l.status.Warnings) {
+	if warnings := producer.Condition().Warnings; !slices.Equal(warnings, l.status.Warnings) {
 		l.status.Warnings = warnings
 		for _, warning := range warnings {
 			l.log.Warn().Msg(warning)
@@ -126,7 +126,7 @@ func (l *link) Status() (status.UNS, map[string]int64) {
 	st.Warnings = append([]string{}, st.Warnings...)
 	st.Delivered, st.ValuesPerSecond = l.delivered.Read()
 	for _, producer := range l.producers {
-		st.SentBytes += producer.SentBytes()
+		st.SentBytes += producer.Condition().SentBytes
 	}
 	return st, maps.Clone(l.gaps)
 }

@@ -20,7 +20,7 @@ const idlePing = 15 * time.Second
 // urgentSender sends gaps, records, requests and outcomes.
 type urgentSender struct {
 	*Forwarder
-	producer *uns.Producer
+	producer uns.Destination
 	config   *config.Config
 }
 
@@ -53,16 +53,16 @@ func (u *urgentSender) forward(ctx context.Context) error {
 }
 
 // batch also returns, for each of its messages, which gap or message of urgent that is.
-func (u *urgentSender) batch(urgent spool.Urgent) (batch *uns.Batch, origins []int) {
-	batch = new(uns.Batch)
+func (u *urgentSender) batch(urgent spool.Urgent) (batch uns.Batch, origins []int) {
+	batch = u.producer.NewBatch(true)
 	for i, m := range Gaps(u.config, urgent.Gaps...) {
 		topic, headers := Headers(m)
-		batch.Add(topic, m.Payload, headers)
+		batch.Add(outgoing(topic, m.Payload, headers))
 		origins = append(origins, i)
 	}
 	for i, m := range urgent.Messages {
 		topic, headers := Headers(m)
-		batch.Add(topic, m.Payload, headers)
+		batch.Add(outgoing(topic, m.Payload, headers))
 		origins = append(origins, len(urgent.Gaps)+i)
 	}
 	return batch, origins

@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/internal/entry"
@@ -16,7 +17,7 @@ const roundValues = 8192
 // valueSender sends the backlog, oldest first.
 type valueSender struct {
 	*Forwarder
-	producer *uns.Producer
+	producer uns.Destination
 	renderer Renderer
 	batch    uns.Batch
 	braked   bool
@@ -29,12 +30,11 @@ func (v *valueSender) forward(ctx context.Context) error {
 	if v.braked {
 		limit = brakedValues
 	}
-	v.batch.Reset()
 	span, err := v.spool.Next(ctx, limit, v.add)
 	if err != nil {
 		return err
 	}
-	rejected, err := v.send(ctx, v.producer, &v.batch)
+	rejected, err := v.send(ctx, v.producer, v.batch)
 	if err != nil {
 		v.brake = brake{}
 		return err
@@ -46,7 +46,16 @@ func (v *valueSender) forward(ctx context.Context) error {
 	return err
 }
 
-func (v *valueSender) add(stored spool.Stored) { v.batch.Add(v.renderer.Render(v.spool, &stored)) }
+func (v *valueSender) add(stored spool.Stored) {
+	v.batch.Add(outgoing(v.renderer.Render(v.spool, &stored)))
+}
+
+// outgoing takes a message apart again. Its first four headers are those that its topic gives.
+func outgoing(topic, payload []byte, headers []uns.Header) *uns.Outgoing {
+	m := &uns.Outgoing{Source: strings.TrimPrefix(string(headers[0].Value), "uabridge_"), Payload: payload, Headers: headers[4:]}
+	m.Topic.Location, m.Topic.Contract, m.Topic.Name, _ = uns.SplitTopic(string(topic))
+	return m
+}
 
 // Renderer makes messages of stored values, with no allocation once its buffers have grown.
 type Renderer struct {

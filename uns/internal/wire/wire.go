@@ -17,6 +17,9 @@ import (
 // ErrSilent is the cause of a watched context's end when no byte moved in time.
 var ErrSilent = errors.New("no answer in time")
 
+// Slowest is the rate, in bytes a second, below which a link counts as dead.
+const Slowest = 100
+
 const (
 	packet   = 1400     // paced writes of less would spend the uplink on TCP's own headers
 	maxSlice = 64 << 10 // a larger write would hide its progress

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 // tourBeats is the tour's length, with time to spare for reconnecting.
@@ -21,12 +22,9 @@ type tour struct {
 
 // run tells the chapters, if they are wanted, and then a line a minute until ctx ends.
 func (t *tour) run(ctx context.Context, chapters bool) error {
-	producer := uns.NewProducer(t.broker.Options(), 0)
-	defer producer.Close()
 	t.values()
 	if chapters {
-		setpoint := func(ctx context.Context) { t.setpoint(ctx, producer) }
-		for _, heading := range []func(context.Context){t.outage, t.crash, t.pulledCable, t.parts, setpoint} {
+		for _, heading := range []func(context.Context){t.outage, t.crash, t.pulledCable, t.parts, t.setpoint} {
 			if !t.wait(ctx, 3) {
 				return nil
 			}
@@ -133,12 +131,11 @@ func (t *tour) parts(ctx context.Context) {
 	t.quote(linePrefix + uns.ContractRecord + ".part_finished")
 }
 
-func (t *tour) setpoint(ctx context.Context, producer *uns.Producer) {
+func (t *tour) setpoint(ctx context.Context) {
 	const degrees = usualSetpoint + 20
 	t.output.heading("And the other way: a setpoint is published to the UNS.")
-	var batch uns.Batch
-	batch.Add([]byte(setpointTopic), uns.AppendValue(nil, time.Now().UnixMilli(), []byte(strconv.Itoa(degrees))), nil)
-	if _, err := producer.Send(ctx, &batch); err != nil {
+	payload := uns.AppendValue(nil, time.Now().UnixMilli(), []byte(strconv.Itoa(degrees)))
+	if err := kafka.Publish(ctx, t.broker.Options(), uns.Message{Topic: setpointTopic, Payload: payload}); err != nil {
 		t.output.detail("That failed: %v", err)
 		return
 	}

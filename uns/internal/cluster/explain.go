@@ -1,4 +1,4 @@
-package uns
+package cluster
 
 import (
 	"context"
@@ -16,8 +16,8 @@ import (
 	"github.com/uabridge/uabridge/uns/internal/wire"
 )
 
-// explain puts the cause and the fix in front of an error from the broker or the network.
-func (o Options) explain(err error) error {
+// Explain puts the cause and the fix in front of an error from the broker or the network.
+func (o Options) Explain(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -34,7 +34,7 @@ func (o Options) explain(err error) error {
 
 func (o Options) refusalAdvice(err error) string {
 	refusal, _ := errors.AsType[*kerr.Error](err)
-	switch topic := o.topic(); refusal {
+	switch topic := o.Topic; refusal {
 	case kerr.SaslAuthenticationFailed:
 		return fmt.Sprintf("the login as %q was refused: check the username, password and mechanism in uns.sasl",
 			o.SASL.Username)
@@ -61,8 +61,6 @@ func (o Options) refusalAdvice(err error) string {
 		return "a partition has no working leader: check that all brokers run and have disk space"
 	case kerr.InvalidTimestamp:
 		return "this computer's clock is too far from the broker's: set the one that is wrong"
-	case kerr.UnsupportedCompressionType:
-		return "zstd compression isn't supported: use Kafka 2.1 or later, or Redpanda"
 	case kerr.FencedInstanceID:
 		return "another consumer runs under the same group and instance name: stop or rename one"
 	}
@@ -88,11 +86,11 @@ func (o Options) networkAdvice(err error) string {
 		return "it refused the TLS connection: check the client certificate in uns.tls"
 	case errors.Is(err, wire.ErrSilent), errors.Is(err, os.ErrDeadlineExceeded):
 		return "it is silent: check the network, firewalls and the broker's load"
-	case isDialError(err):
+	case IsDialError(err):
 		return "it can't be reached: check that it runs, and the address and port in uns.brokers"
-	case isHangUp(err) && o.SASL.Mechanism != "":
+	case IsHangUp(err) && o.SASL.Mechanism != "":
 		return "it closed the connection: check that it runs, the username and password in uns.sasl, and uns.tls"
-	case isHangUp(err):
+	case IsHangUp(err):
 		return "it closed the connection: check that it runs, and that uns.tls and uns.sasl are what this port expects"
 	}
 	return ""
@@ -103,18 +101,19 @@ func is[E error](err error) bool {
 	return ok
 }
 
-func isDialError(err error) bool {
+// IsDialError reports whether no connection came about.
+func IsDialError(err error) bool {
 	network, ok := errors.AsType[*net.OpError](err)
 	return ok && network.Op == "dial"
 }
 
-// isHangUp reports whether an established connection ended.
-func isHangUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || is[*net.OpError](err) && !isDialError(err)
+// IsHangUp reports whether an established connection ended.
+func IsHangUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || is[*net.OpError](err) && !IsDialError(err)
 }
 
-// refusal turns a response's error code and the broker's own words into an error, or nil.
-func refusal(code int16, message *string) error {
+// Refusal turns a response's error code and the broker's own words into an error, or nil.
+func Refusal(code int16, message *string) error {
 	err := kerr.ErrorForCode(code)
 	if err == nil || message == nil || *message == "" {
 		return err

@@ -1,6 +1,6 @@
 //go:build interop
 
-package uns_test
+package kafka_test
 
 import (
 	"strings"
@@ -11,7 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/uabridge/uabridge/internal/interop"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 // realKafka is Apache Kafka with logins, and a client of its administrator.
@@ -22,9 +25,9 @@ type realKafka struct {
 
 func startRealKafka(t *testing.T) realKafka {
 	login := func(mechanism, module string) string {
-		return "listener.name.plaintext." + mechanism + ".sasl.jaas.config=org.apache.kafka.common.security." + module
+		return "listener.name.plaintext." + mechanism + ".sasl.jaas.config=org.apache.server.common.security." + module
 	}
-	kafka := interop.StartKafka(t,
+	server := interop.StartKafka(t,
 		"listener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
 		"inter.broker.listener.name=PLAINTEXT",
 		"sasl.mechanism.inter.broker.protocol=PLAIN",
@@ -32,10 +35,10 @@ func startRealKafka(t *testing.T) realKafka {
 		login("plain", `plain.PlainLoginModule required username="admin" password="secret" user_admin="secret";`),
 		login("scram-sha-256", "scram.ScramLoginModule required;"),
 		login("scram-sha-512", "scram.ScramLoginModule required;"))
-	admin, err := kadm.NewOptClient(kgo.SeedBrokers(kafka.Addr()), kgo.SASL(plain.Auth{User: "admin", Pass: "secret"}.AsMechanism()))
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(server.Addr()), kgo.SASL(plain.Auth{User: "admin", Pass: "secret"}.AsMechanism()))
 	must(t, err)
 	t.Cleanup(admin.Close)
-	return realKafka{admin, kafka.Addr()}
+	return realKafka{admin, server.Addr()}
 }
 
 func (k realKafka) options(topic string) uns.Options {
@@ -46,30 +49,30 @@ func (k realKafka) create(t *testing.T, topic string, settings map[string]*strin
 	_, err := k.CreateTopic(t.Context(), 1, 1, settings, topic)
 	must(t, err)
 	o := k.options(topic)
-	eventually(t, "the topic", func() bool {
-		report, err := uns.Inspect(t.Context(), o)
+	wait.Until(t, "the topic", func() bool {
+		report, err := kafka.Inspect(t.Context(), o)
 		return err == nil && report.TopicExists
 	})
 	return o
 }
 
 func TestRealKafka(t *testing.T) {
-	kafka := startRealKafka(t)
-	t.Run("a missing topic is created safe from compaction", kafka.testCreation)
-	t.Run("risky settings are named", kafka.testWarnings)
-	t.Run("only what is too large is rejected", kafka.testTooLarge)
-	t.Run("each login works and a wrong one is named", kafka.testLogins)
+	server := startRealKafka(t)
+	t.Run("a missing topic is created safe from compaction", server.testCreation)
+	t.Run("risky settings are named", server.testWarnings)
+	t.Run("only what is too large is rejected", server.testTooLarge)
+	t.Run("each login works and a wrong one is named", server.testLogins)
 }
 
 func (k realKafka) testCreation(t *testing.T) {
 	o := k.options(uns.DefaultTopic)
 	for range 2 { // the first look must not have created it
-		if report, err := uns.Inspect(t.Context(), o); err != nil || report.TopicExists {
+		if report, err := kafka.Inspect(t.Context(), o); err != nil || report.TopicExists {
 			t.Fatalf("%+v, %v", report, err)
 		}
 	}
-	publish(t, o, "a=1", "b=2", "a=3")
-	wantMessages(t, readAll(t, o), "a=1", "b=2", "a=3")
+	unstest.Publish(t, o, "a=1", "b=2", "a=3")
+	unstest.WantMessages(t, unstest.ReadAll(t, o), "a=1", "b=2", "a=3")
 	described, err := k.DescribeTopicConfigs(t.Context(), o.Topic)
 	must(t, err)
 	got := map[string]string{}
@@ -79,7 +82,7 @@ func (k realKafka) testCreation(t *testing.T) {
 	if got["cleanup.policy"] != "compact,delete" || got["retention.ms"] != "604800000" || got["min.compaction.lag.ms"] != "604800000" {
 		t.Errorf("the settings are %v", got)
 	}
-	if report, err := uns.Inspect(t.Context(), o); err != nil || report.Partitions != 1 || len(report.Warnings) > 0 {
+	if report, err := kafka.Inspect(t.Context(), o); err != nil || report.Partitions != 1 || len(report.Warnings) > 0 {
 		t.Errorf("%+v, %v", report, err)
 	}
 }
@@ -89,8 +92,8 @@ func (k realKafka) testWarnings(t *testing.T) {
 		"cleanup.policy": new("compact,delete"), "retention.ms": new("3600000"), "retention.bytes": new("1000000"),
 	})
 	producer := newProducer(t, o, 0)
-	send(t, producer, batchOf("a=1"))
-	warnings := producer.Warnings()
+	producer.send(t, "a=1")
+	warnings := producer.Condition().Warnings
 	for i, setting := range []string{"min.compaction.lag.ms", "retention.ms", "retention.bytes"} {
 		if len(warnings) != 3 || !strings.Contains(warnings[i], setting) {
 			t.Fatalf("the warnings are %q", warnings)
@@ -100,13 +103,13 @@ func (k realKafka) testWarnings(t *testing.T) {
 
 func (k realKafka) testTooLarge(t *testing.T) {
 	o := k.create(t, "small", map[string]*string{"max.message.bytes": new("4000")})
-	fits := "c=" + noise(2500) // two of these don't fit together
-	rejected, err := newProducer(t, o, 0).Send(t.Context(), batchOf("a=1", "b="+noise(20_000), fits, fits, "b=2"))
+	fits := "c=" + unstest.Noise(2500) // two of these don't fit together
+	rejected, err := newProducer(t, o, 0).try(t.Context(), "a=1", "b="+unstest.Noise(20_000), fits, fits, "b=2")
 	must(t, err)
 	if len(rejected) != 1 || rejected[0].Index != 1 || !strings.Contains(rejected[0].Reason, "max.message.bytes") {
 		t.Errorf("rejected: %+v", rejected)
 	}
-	wantMessages(t, readAll(t, o), "a=1", fits, fits, "b=2")
+	unstest.WantMessages(t, unstest.ReadAll(t, o), "a=1", fits, fits, "b=2")
 }
 
 func (k realKafka) testLogins(t *testing.T) {
@@ -116,22 +119,22 @@ func (k realKafka) testLogins(t *testing.T) {
 		must(t, err)
 		must(t, altered.Error())
 		o.SASL.Mechanism = name
-		eventually(t, "the user", func() bool {
-			_, err := uns.Inspect(t.Context(), o)
+		wait.Until(t, "the user", func() bool {
+			_, err := kafka.Inspect(t.Context(), o)
 			return err == nil
 		})
 	}
 	for _, o.SASL.Mechanism = range []string{"plain", "scram-sha-256", "scram-sha-512"} {
-		publish(t, o, "a="+o.SASL.Mechanism)
+		unstest.Publish(t, o, "a="+o.SASL.Mechanism)
 		wrong := o
 		wrong.SASL.Password = "wrong"
-		rejected, err := newProducer(t, wrong, 0).Send(t.Context(), batchOf("a=wrong"))
-		wantError(t, err, `the login as "admin" was refused`)
+		rejected, err := newProducer(t, wrong, 0).try(t.Context(), "a=wrong")
+		unstest.WantError(t, err, `the login as "admin" was refused`)
 		if len(rejected) > 0 {
 			t.Errorf("a wrong password rejected %+v", rejected)
 		}
 	}
-	wantMessages(t, readAll(t, o), "a=plain", "a=scram-sha-256", "a=scram-sha-512")
+	unstest.WantMessages(t, unstest.ReadAll(t, o), "a=plain", "a=scram-sha-256", "a=scram-sha-512")
 	o.SASL = uns.SASL{}
-	wantError(t, newProducer(t, o, 0).Ping(t.Context()), "uns.sasl")
+	unstest.WantError(t, newProducer(t, o, 0).Ping(t.Context()), "uns.sasl")
 }

@@ -1,4 +1,4 @@
-package uns_test
+package kafka_test
 
 import (
 	"crypto/tls"
@@ -9,42 +9,38 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
+	"github.com/uabridge/uabridge/uns/internal/unstest"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 // deaf returns an address of the test's own at which nothing answers.
 func deaf(t *testing.T) string {
 	t.Helper()
-	kafka := startBroker(t, broker.Options{})
-	kafka.Silence()
-	return kafka.Addr()
+	server := unstest.StartBroker(t, broker.Options{})
+	server.Silence()
+	return server.Addr()
 }
 
 // wantRefusal checks that Send and Inspect both name a cause, and give no password away.
 func wantRefusal(t *testing.T, o uns.Options, words string) {
 	t.Helper()
-	rejected, err := newProducer(t, o, 0).Send(t.Context(), batchOf("a=1"))
-	wantError(t, err, words)
+	rejected, err := newProducer(t, o, 0).try(t.Context(), "a=1")
+	unstest.WantError(t, err, words)
 	if len(rejected) > 0 || strings.Contains(err.Error(), "secret") {
 		t.Errorf("rejected %v and failed with %v", rejected, err)
 	}
-	_, err = uns.Inspect(t.Context(), o)
-	wantError(t, err, words)
+	_, err = kafka.Inspect(t.Context(), o)
+	unstest.WantError(t, err, words)
 }
 
 func TestAnOnlyBrokerIsDialledWhereItWasFound(t *testing.T) {
 	t.Parallel()
-	o := startBroker(t, broker.Options{Advertise: deaf(t)}).Options()
+	o := unstest.StartBroker(t, broker.Options{Advertise: deaf(t)}).Options()
 	o.Brokers = append([]string{deaf(t)}, o.Brokers...)
-	publish(t, o, "a=1")
-	wantMessages(t, readAll(t, o), "a=1")
-	var got deliveries
-	run(t, got.consumer(o))
-	got.waitFor(t, "a=1")
+	unstest.Publish(t, o, "a=1")
+	unstest.WantMessages(t, unstest.ReadAll(t, o), "a=1")
 }
 
 func TestAClosedPortIsNamed(t *testing.T) {
@@ -79,11 +75,11 @@ func TestEachLoginWorksAndAWrongOneIsNamed(t *testing.T) {
 	t.Parallel()
 	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512"} {
 		login := uns.SASL{Mechanism: mechanism, Username: "bridge", Password: "secret"}
-		o := startBroker(t, broker.Options{Users: []broker.User{{SASL: login}}}).Options()
+		o := unstest.StartBroker(t, broker.Options{Users: []broker.User{{SASL: login}}}).Options()
 		wantRefusal(t, o, "uns.sasl")
 		o.SASL = login
-		publish(t, o, "a=1")
-		wantMessages(t, readAll(t, o), "a=1")
+		unstest.Publish(t, o, "a=1")
+		unstest.WantMessages(t, unstest.ReadAll(t, o), "a=1")
 		o.SASL.Password = "secret2"
 		wantRefusal(t, o, "password")
 		o.SASL.Mechanism = "kerberos"
@@ -102,17 +98,17 @@ func TestTLSWorksAndEachMistakeIsNamed(t *testing.T) {
 		return o
 	}
 	server := &tls.Config{Certificates: lender.TLS.Certificates}
-	o := startBroker(t, broker.Options{TLS: server}).Options()
-	publish(t, with(o, &tls.Config{RootCAs: roots}), "a=1")
-	wantMessages(t, readAll(t, with(o, &tls.Config{RootCAs: roots})), "a=1")
+	o := unstest.StartBroker(t, broker.Options{TLS: server}).Options()
+	unstest.Publish(t, with(o, &tls.Config{RootCAs: roots}), "a=1")
+	unstest.WantMessages(t, unstest.ReadAll(t, with(o, &tls.Config{RootCAs: roots})), "a=1")
 	wantRefusal(t, o, "uns.tls")
 	wantRefusal(t, with(o, &tls.Config{RootCAs: x509.NewCertPool()}), "isn't trusted")
 	wantRefusal(t, with(o, &tls.Config{RootCAs: roots, ServerName: "other.test"}), "another name")
 
 	mutual := &tls.Config{Certificates: lender.TLS.Certificates, ClientAuth: tls.RequireAnyClientCert}
-	o = startBroker(t, broker.Options{TLS: mutual}).Options()
+	o = unstest.StartBroker(t, broker.Options{TLS: mutual}).Options()
 	wantRefusal(t, with(o, &tls.Config{RootCAs: roots}), "uns.tls")
-	publish(t, with(o, &tls.Config{RootCAs: roots, Certificates: lender.TLS.Certificates}), "a=1")
+	unstest.Publish(t, with(o, &tls.Config{RootCAs: roots, Certificates: lender.TLS.Certificates}), "a=1")
 }
 
 func TestWriteIsTheOnlyPermissionThatSendingNeeds(t *testing.T) {
@@ -121,77 +117,65 @@ func TestWriteIsTheOnlyPermissionThatSendingNeeds(t *testing.T) {
 		return broker.User{SASL: uns.SASL{Mechanism: "plain", Username: name, Password: "secret"}, Allowed: allowed}
 	}
 	writer, reader := user("writer", "Write"), user("reader", "Read")
-	kafka := startBroker(t, broker.Options{Users: []broker.User{writer, reader}})
-	o := kafka.Options()
+	server := unstest.StartBroker(t, broker.Options{Users: []broker.User{writer, reader}})
+	o := server.Options()
 	o.SASL = writer.SASL
 	wantRefusal(t, o, "have it created")
 
-	must(t, kafka.CreateTopic(1, nil))
-	publish(t, o, "a=1")
-	report, err := uns.Inspect(t.Context(), o)
+	must(t, server.CreateTopic(1, nil))
+	unstest.Publish(t, o, "a=1")
+	report, err := kafka.Inspect(t.Context(), o)
 	if err != nil || report.MayRead || len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], "DescribeConfigs") {
 		t.Errorf("Inspect gave %+v and %v", report, err)
 	}
-	var got deliveries
-	run(t, got.consumer(o))
-	eventually(t, "the missing permission", func() bool { return strings.Contains(got.progress().Problem, "Read granted") })
 
 	o.SASL = reader.SASL
 	wantRefusal(t, o, "Write granted")
-	wantMessages(t, readAll(t, o), "a=1")
+	unstest.WantMessages(t, unstest.ReadAll(t, o), "a=1")
 }
 
 // checkCreation needs a Kafka topic that doesn't exist.
 func checkCreation(t *testing.T, o uns.Options) {
 	t.Helper()
 	for range 2 {
-		if report, err := uns.Inspect(t.Context(), o); err != nil || report.TopicExists {
+		if report, err := kafka.Inspect(t.Context(), o); err != nil || report.TopicExists {
 			t.Fatalf("before the first Send, Inspect gave %+v and %v", report, err)
 		}
 	}
-	publish(t, o, "a=1")
-	report, err := uns.Inspect(t.Context(), o)
+	unstest.Publish(t, o, "a=1")
+	report, err := kafka.Inspect(t.Context(), o)
 	if err != nil || !report.TopicExists || report.Partitions != 1 || !report.MayRead || len(report.Warnings) > 0 {
 		t.Errorf("Inspect gave %+v and %v", report, err)
 	}
 	settings := topicSettings(t, o)
-	if settings["cleanup.policy"] != "compact,delete" || settings["retention.ms"] != "604800000" ||
-		settings["min.compaction.lag.ms"] != "604800000" {
+	if settings["cleanup.policy"] != "delete" || settings["retention.ms"] != "604800000" ||
+		settings["message.timestamp.type"] != "LogAppendTime" || settings["flush.messages"] != "1" {
 		t.Errorf("the topic was created with %v", settings)
 	}
 }
 
 func TestAMissingTopicIsCreatedSafeFromCompaction(t *testing.T) {
 	t.Parallel()
-	checkCreation(t, startBroker(t, broker.Options{}).Options())
+	checkCreation(t, unstest.StartBroker(t, broker.Options{}).Options())
 }
 
 func TestARiskySettingIsNamed(t *testing.T) {
 	t.Parallel()
 	for warning, settings := range map[string]map[string]string{
-		"min.compaction.lag.ms=0": {"cleanup.policy": "compact,delete"},
-		"raise retention.ms":      {"retention.ms": "3600000"},
-		"raise retention.bytes":   {"retention.bytes": "1000000"},
+		"raise retention.ms":    {"retention.ms": "3600000"},
+		"raise retention.bytes": {"retention.bytes": "1000000"},
 	} {
-		producer := newProducer(t, startBroker(t, broker.Options{Partitions: 1, Settings: settings}).Options(), 0)
+		producer := newProducer(t, unstest.StartBroker(t, broker.Options{Partitions: 1, Settings: settings}).Options(), 0)
 		must(t, producer.Ping(t.Context()))
-		if got := producer.Warnings(); len(got) != 1 || !strings.Contains(got[0], warning) {
+		if got := producer.Condition().Warnings; len(got) != 1 || !strings.Contains(got[0], warning) {
 			t.Errorf("%v gives the warnings %q", settings, got)
 		}
 	}
 }
 
-func admin(t *testing.T, o uns.Options) *kadm.Client {
-	t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(o.Brokers...))
-	must(t, err)
-	t.Cleanup(client.Close)
-	return kadm.NewClient(client)
-}
-
 func topicSettings(t *testing.T, o uns.Options) map[string]string {
 	t.Helper()
-	described, err := admin(t, o).DescribeTopicConfigs(t.Context(), o.Topic)
+	described, err := unstest.Admin(t, o).DescribeTopicConfigs(t.Context(), o.Topic)
 	must(t, err)
 	settings := map[string]string{}
 	for _, config := range described[0].Configs {

@@ -1,39 +1,24 @@
-package uns
+package kafka
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"slices"
-	"time"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// queue sorts the batch's messages into their partitions, by Kafka's usual hash of the key.
-func (b *Batch) queue(partitions int) {
-	b.order = slices.Grow(b.order[:0], b.Len())
-	for i := range b.Len() {
-		b.order = append(b.order, int32(i))
-	}
-	if partitions == 1 {
-		b.queues = append(b.queues[:0], b.order)
-		return
-	}
-	b.queues = make([][]int32, partitions)
-	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic("")
-	var record kgo.Record
-	for _, i := range b.order {
-		record.Key = b.topic(i)
-		partition := partitioner.Partition(&record, partitions)
-		b.queues[partition] = append(b.queues[partition], i)
-	}
-}
+// batchOverhead is the size of a record batch's header.
+const batchOverhead = 61
 
 // encoder turns messages into Kafka's record batches, and reuses its buffers.
 type encoder struct {
+	codec           kgo.CompressionCodecType
 	zstd            *zstd.Encoder
+	gzip            *gzip.Writer
 	records, packed []byte
 }
 
@@ -41,11 +26,41 @@ func newEncoder() *encoder {
 	// NewWriter fails only on options that are out of range.
 	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(64<<10),
 		zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
-	return &encoder{zstd: packer}
+	return &encoder{codec: kgo.CodecZstd, zstd: packer}
+}
+
+// stepDown goes on to the codec that more brokers take, and reports whether there is one.
+func (e *encoder) stepDown() bool {
+	switch e.codec {
+	case kgo.CodecZstd:
+		e.codec, e.zstd = kgo.CodecGzip, nil
+		e.gzip, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only on a level that doesn't exist
+	case kgo.CodecGzip:
+		e.codec, e.gzip = kgo.CodecNone, nil
+	default:
+		return false
+	}
+	return true
+}
+
+func (e *encoder) compress() []byte {
+	switch e.codec {
+	case kgo.CodecZstd:
+		e.packed = e.zstd.EncodeAll(e.records, e.packed[:0])
+	case kgo.CodecGzip:
+		buffer := bytes.NewBuffer(e.packed[:0])
+		e.gzip.Reset(buffer)
+		_, _ = e.gzip.Write(e.records) // a Buffer doesn't fail
+		_ = e.gzip.Close()
+		e.packed = buffer.Bytes()
+	default:
+		return e.records
+	}
+	return e.packed
 }
 
 // take encodes messages from the front of queue until they fill limit bytes, and at least one.
-func (e *encoder) take(b *Batch, queue []int32, limit int) (count, size int) {
+func (e *encoder) take(b *batch, queue []int32, limit int) (count, size int) {
 	e.records = e.records[:0]
 	for _, index := range queue {
 		var room [2 + binary.MaxVarintLen32]byte
@@ -71,18 +86,16 @@ type identity struct {
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // seal appends the count messages of the last take as one compressed record batch. Its time is
-// now, whatever the values' own times: a broker expires and refuses records by it.
-func (e *encoder) seal(dst []byte, count int, id identity) []byte {
+// that of sending, whatever the values' own times: a broker expires and refuses records by it.
+func (e *encoder) seal(dst []byte, count int, id identity, now int64) []byte {
 	const (
 		lengthAt, lengthEnd = 8, 12 // the length and the checksum each cover what follows them
 		crcAt, crcEnd       = 17, 21
 	)
-	e.packed = e.zstd.EncodeAll(e.records, e.packed[:0])
-	now := time.Now().UnixMilli()
-	batch := kmsg.RecordBatch{
+	header := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1,
 		Magic:                2,
-		Attributes:           int16(kgo.CodecZstd),
+		Attributes:           int16(e.codec),
 		LastOffsetDelta:      int32(count - 1),
 		FirstTimestamp:       now,
 		MaxTimestamp:         now,
@@ -90,10 +103,10 @@ func (e *encoder) seal(dst []byte, count int, id identity) []byte {
 		ProducerEpoch:        id.epoch,
 		FirstSequence:        id.sequence,
 		NumRecords:           int32(count),
-		Records:              e.packed,
+		Records:              e.compress(),
 	}
 	start := len(dst)
-	dst = batch.AppendTo(dst)
+	dst = header.AppendTo(dst)
 	sealed := dst[start:]
 	binary.BigEndian.PutUint32(sealed[lengthAt:], uint32(len(sealed)-lengthEnd))
 	binary.BigEndian.PutUint32(sealed[crcAt:], crc32.Checksum(sealed[crcEnd:], castagnoli))
