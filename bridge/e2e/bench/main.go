@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{name: "reply", title: "From a machine's trigger to the MES's reply", run: reply},
 	{name: "slowdisk", title: "Ten sources on a disk whose syncs take 20 ms", run: slowDisk},
 	{name: "idle", title: "Tags that don't change", run: idle},
+	{name: "machines", title: "A first start with 50,000 tags", run: machines},
 	{name: "outage", title: "Five million values through a broker outage", run: outage},
 	{name: "trickle", title: "A backlog of small notifications", run: trickle},
 	{name: "backlog", title: "A backlog, with 10,000 more values a second", run: backlog},

@@ -147,3 +147,23 @@ func idle(b *bench) {
 		})
 	}
 }
+
+// machines measures until every tag's first value is in the UNS.
+func machines(b *bench) {
+	for _, c := range []struct {
+		name string
+		rig.Setup
+	}{
+		{"one folder", rig.Setup{}},
+		{"a tag file of node ids", rig.Setup{Listed: true}},
+		{"200 machines, from one list of 250 paths", rig.Setup{Machines: 200}},
+	} {
+		c.Program, c.Tags = rig.Uabridge, 50_000
+		b.measure(c.name, c.Setup, func(r *rig.Rig, f *figures) {
+			r.Start()
+			r.Lost(quiet)
+			f.add("CPU seconds", r.Usage().CPU.Seconds())
+			f.add(peakColumn, r.Usage().Peak/megabyte)
+		})
+	}
+}

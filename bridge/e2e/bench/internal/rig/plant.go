@@ -22,14 +22,14 @@ type plant struct {
 
 func (r *Rig) startPlant() {
 	p := &r.plant
-	p.tags, p.values, p.stop = makeTags(r.Tags, r.Sources), make([]any, r.Tags), func() {}
+	p.tags, p.values, p.stop = makeTags(r.Setup), make([]any, r.Tags), func() {}
 	topics := make([]string, r.Tags)
 	for i, t := range p.tags {
 		if i*r.Sources/r.Tags == len(p.servers) && !r.addServer() {
 			return
 		}
 		variable, err := p.servers[len(p.servers)-1].Add(sim.Node{
-			ID: t.Node, Name: t.Name, Parent: "Line", Value: value(i, 0), Unit: kinds[i%len(kinds)].unit,
+			ID: t.Node, Name: t.Name, Parent: t.parent, Value: value(i, 0), Unit: kinds[i%len(kinds)].unit,
 		})
 		r.check(err)
 		p.variables, topics[i] = append(p.variables, variable), t.Topic
@@ -49,6 +49,9 @@ func (r *Rig) addServer() bool {
 	r.closers = append(r.closers, server.Close)
 	r.plant.servers = append(r.plant.servers, server)
 	_, err = server.Add(sim.Node{ID: "Line", Folder: true})
+	for i := 0; i < r.Machines && err == nil; i++ {
+		_, err = server.Add(sim.Node{ID: "Line." + sourceName(i), Parent: "Line", Folder: true})
+	}
 	return r.check(err)
 }
 

@@ -83,13 +83,16 @@ func (r *Rig) configure() error {
 	if err := errors.Join(err, listener.Close(), os.MkdirAll(filepath.Join(r.dir, "data"), 0o700)); err != nil {
 		return err
 	}
+	if r.Listed || r.Machines > 0 {
+		r.check(os.WriteFile(filepath.Join(r.dir, "tags.csv"), tagFile(r.Setup, r.plant.tags), 0o600))
+	}
 	certificate, _ := r.Server().Certificate()
 	fingerprint := sha256.Sum256(certificate)
 	return errors.Join(templates.ExecuteTemplate(file, r.Program.config, map[string]any{
 		"Location": location, "Endpoints": r.endpoints, "Tags": r.plant.tags, "Interval": r.Interval,
 		"Encrypted": r.Encrypted, "Fingerprint": hex.EncodeToString(fingerprint[:]),
 		"Brokers": r.broker.Brokers, "Topic": r.broker.Topic, "HTTP": r.http, "Station": r.machine.yaml,
-		"Disk": r.Program.Name == TelegrafDisk.Name,
+		"Disk": r.Program.Name == TelegrafDisk.Name, "Machines": r.Machines, "Listed": r.Listed,
 	}), file.Close())
 }
 

@@ -29,6 +29,8 @@ type Setup struct {
 	Tags     int           // of all sources together
 	Interval time.Duration // that the program samples at; the default is 100 ms
 	Sources  int           // the default is 1, and only uabridge takes more
+	Machines int           // that share the tags of one source, by the paths in one tag file; only for uabridge
+	Listed   bool          // uabridge gets a tag file with every node id, in place of a folder
 	Brokers  []string      // real ones, in place of the embedded broker
 
 	Encrypted bool // Basic256Sha256 with SignAndEncrypt, for uabridge

@@ -50,17 +50,39 @@ func mix(x uint64) uint64 {
 }
 
 // A tag's fields are exported for the programs' configurations.
-type tag struct{ Name, Node, Topic string }
+type tag struct{ Name, Node, Topic, parent string }
 
 func sourceName(source int) string { return fmt.Sprint("line", source+1) }
 
-func makeTags(count, sources int) []tag {
-	tags := make([]tag, count)
+func makeTags(s Setup) []tag {
+	tags := make([]tag, s.Tags)
 	for i := range tags {
-		name := fmt.Sprintf("Station%04d_%s", i/len(kinds), kinds[i%len(kinds)].name)
-		tags[i] = tag{name, "ns=2;s=Line." + name, topicOf(i*sources/count, name)}
+		source, folder, within := i*s.Sources/s.Tags, "Line", i
+		if s.Machines > 0 { // each has the location that a source of its number would
+			source, within = i*s.Machines/s.Tags, i%(s.Tags/s.Machines)
+			folder = "Line." + sourceName(source)
+		}
+		name := fmt.Sprintf("Station%04d_%s", within/len(kinds), kinds[i%len(kinds)].name)
+		tags[i] = tag{name, "ns=2;s=" + folder + "." + name, topicOf(source, name), folder}
 	}
 	return tags
+}
+
+// tagFile lists every tag by its id, or one machine's by their paths. The counters get a scale that
+// changes nothing, so that the checker still knows their values.
+func tagFile(s Setup, tags []tag) []byte {
+	text := []byte("node,path,name,scale from,scale to\n")
+	for i, t := range tags[:s.Tags/max(s.Machines, 1)] {
+		switch {
+		case s.Machines == 0:
+			text = fmt.Appendf(text, "%s,,%s\n", t.Node, t.Name)
+		case kinds[i%len(kinds)].dataType == "Int32":
+			text = fmt.Appendf(text, ",%s,,0..27648,0..27648\n", t.Name)
+		default:
+			text = fmt.Appendf(text, ",%s\n", t.Name)
+		}
+	}
+	return text
 }
 
 func topicOf(source int, name string) string {

@@ -14,7 +14,17 @@ sources:
     {{- else}}
     security: none
     {{- end}}
+    {{- if $.Machines}}
+    names: readable
+    machines:
+    {{- range $m := $.Machines}}
+      - {location: {{source $m}}, root: "ns=2;s=Line.{{source $m}}", tag_files: tags.csv}
+    {{- end}}
+    {{- else if $.Listed}}
+    tag_files: tags.csv
+    {{- else}}
     tags:
       - folder: ns=2;s=Line
+    {{- end}}
 {{- end}}
 {{.Station}}
