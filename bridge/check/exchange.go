@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/shape"
+	"github.com/uabridge/uabridge/bridge/internal/tags"
+	"github.com/uabridge/uabridge/bridge/locate"
 	"github.com/uabridge/uabridge/opcua"
 )
 
@@ -12,42 +15,68 @@ import (
 type role struct {
 	at      config.Position
 	name    string // such as "the trigger of part_finished"
-	node    opcua.NodeID
+	machine *config.Machine
+	node    config.Address
 	boolean bool
 	written bool
+	scaled  bool
 }
 
 func rolesOf(s config.Source) (roles []role) {
 	for _, h := range slices.Concat(s.Records, s.Requests) {
-		roles = append(roles,
-			role{at: h.At, name: "the trigger of " + h.Name, node: h.Trigger, boolean: true},
-			role{at: h.At, name: "the confirm of " + h.Name, node: h.Confirm, boolean: true, written: true})
+		add := func(part string, node config.Address, boolean, written bool) {
+			roles = append(roles, role{at: h.At, machine: h.Machine, name: "the " + part + " of " + h.Name, node: node, boolean: boolean, written: written})
+		}
+		add("trigger", h.Trigger, true, false)
+		add("confirm", h.Confirm, true, true)
 		for _, f := range h.Fields {
-			roles = append(roles, role{at: h.At, name: "the field " + f.Name + " of " + h.Name, node: f.Node})
+			add("field "+f.Name, f.Node, false, false)
 		}
 		if h.Reply == nil {
 			continue
 		}
-		roles = append(roles, role{at: h.At, name: "the ready of " + h.Name, node: h.Reply.Ready, boolean: true, written: true})
+		add("ready", h.Reply.Ready, true, true)
 		for _, f := range h.Reply.Fields {
-			roles = append(roles, role{at: h.At, name: "the reply field " + f.Name + " of " + h.Name, node: f.Node, written: true})
+			add("reply field "+f.Name, f.Node, false, true)
 		}
 	}
 	for _, w := range s.Writes {
-		roles = append(roles, role{at: w.At, name: "the write", node: w.Node, written: true})
+		roles = append(roles, role{at: w.At, machine: w.Machine, name: "the write", node: w.Node, written: true, scaled: w.Scale != nil})
 	}
 	return roles
 }
 
+// findRoles returns the roles whose paths lead somewhere, and their nodes. A missing machine has
+// been reported already.
+func (s *source) findRoles(ctx context.Context, client *opcua.Client) (roles []role, ids []opcua.NodeID, err error) {
+	all := rolesOf(s.cfg)
+	addresses := make([]config.Address, len(all))
+	for i, r := range all {
+		addresses[i] = r.node
+	}
+	ends, err := locate.Find(ctx, client, addresses)
+	for i := 0; i < len(all) && err == nil; i++ {
+		r := all[i]
+		if r.machine != nil {
+			r.name = r.machine.Location + ": " + r.name
+		}
+		switch {
+		case r.machine != nil && r.node.Path != "" && s.missing[r.machine.Location]:
+		case ends[i].Status.Bad():
+			s.addAt(Problem, r.at, "%s: %s", r.name, ends[i].Cause)
+		default:
+			roles, ids = append(roles, r), append(ids, ends[i].ID)
+		}
+	}
+	return roles, ids, err
+}
+
 // tryExchange looks at the nodes of handshakes and writes, and writes none.
 func (s *source) tryExchange(ctx context.Context, client *opcua.Client, near *neighbours) error {
-	roles := rolesOf(s.cfg)
-	if roles == nil {
-		return nil
-	}
-	ids := make([]opcua.NodeID, len(roles))
-	for i, r := range roles {
-		ids[i] = r.node
+	before := len(s.Findings)
+	roles, ids, err := s.findRoles(ctx, client)
+	if roles == nil || err != nil {
+		return err
 	}
 	nodes, err := client.Describe(ctx, ids)
 	if err != nil {
@@ -61,10 +90,9 @@ func (s *source) tryExchange(ctx context.Context, client *opcua.Client, near *ne
 	if err != nil {
 		return err
 	}
-	before := len(s.Findings)
 	for i, r := range roles {
 		if unknown(nodes[i].Status) {
-			s.addAt(Problem, r.at, "%s: %s", r.name, near.missing(ctx, r.node, s.Name))
+			s.addAt(Problem, r.at, "%s: %s", r.name, near.missing(ctx, ids[i], s.Name))
 		} else {
 			s.judgeRole(r, nodes[i], values[i][0], readOnly[i])
 		}
@@ -92,6 +120,10 @@ func (s *source) judgeRole(r role, node opcua.Node, value opcua.Value, readOnly 
 		report(Problem, "is read-only for this user: make it writable on the server")
 	case r.written && value.Field != nil:
 		report(Problem, "is a structure, which can't be written: name one of its members")
+	case r.scaled && (node.Array || node.Builtin != "" && !shape.Numeric(node.Builtin)):
+		report(Problem, "is not a single number: remove the `scale`")
+	case r.written && !r.scaled && s.scaled[tags.Identify(node.ID, node.Namespace)]:
+		report(Warning, "takes raw values here, although a tag reads it through a `scale`: give a write that scale too")
 	case value.Status.Bad() && (r.boolean || !r.written):
 		report(Warning, "has the status "+value.Status.String()+", and the handshake waits while it does: check it on the server")
 	}

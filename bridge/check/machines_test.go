@@ -28,11 +28,16 @@ func TestEachMachinesMistakesAreNamedWithTheirLinesAndTheFix(t *testing.T) {
           - {path: Drive/State, name: mode, enum: text}
           - {path: Drive/State, name: state, bits: {on: 0}}
           - {path: Pressure, name: state.on}
+          - {path: Pressure, name: bar, scale: {from: 0..1, to: 0..2}}
+        writes:
+          - {from: umh.v1.a._set.x, path: Presure, max_age: 1m}
+          - {from: umh.v1.a._set.y, node: ns=2;s=Oven.Pressure, max_age: 1m}
 `)
 	expect(t, r, Warning, "t.csv:1", `"Factor"`, "`scale from`")
-	expect(t, r, OK, "3 machines, 13 paths")
+	expect(t, r, OK, "3 machines, 14 paths")
 	expect(t, r, OK, "1 of 3 machines found")
-	expect(t, r, OK, "5 tags subscribed and Good")
+	expect(t, r, OK, "6 tags subscribed and Good")
+	expect(t, r, Warning, "uabridge.yaml:25", "takes raw values")
 	want := [][]string{
 		{"uabridge.yaml:9", "the machine a.gone is missing", "did you mean nsu=", "s=Oven"},
 		{"uabridge.yaml:10", "the machine a.lost is missing", "did you mean Oven?"},
@@ -43,6 +48,7 @@ func TestEachMachinesMistakesAreNamedWithTheirLinesAndTheFix(t *testing.T) {
 		{"uabridge.yaml:18", "from 0 to 15"},
 		{"uabridge.yaml:19", "no texts", "enum: {0: Off"},
 		{"uabridge.yaml:21", "would share the name state.on"},
+		{"uabridge.yaml:24", "a.oven: the write", "did you mean Oven/Pressure?"},
 	}
 	for _, texts := range want {
 		expect(t, r, Problem, texts...)

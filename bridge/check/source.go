@@ -29,8 +29,10 @@ type source struct {
 	options opcua.Options
 	load    load
 
-	items []opcua.Item
-	lines map[string]config.Position // of the items, by key
+	items   []opcua.Item
+	lines   map[string]config.Position // of the items, by key
+	missing map[string]bool            // machines, by location
+	scaled  map[tags.Identity]bool     // the nodes that a tag reads through a scale
 }
 
 func (s *source) try(ctx context.Context) {
@@ -119,14 +121,18 @@ func (s *source) resolve(ctx context.Context, client *opcua.Client, near *neighb
 		}
 		s.addAt(Problem, problem.At, "%s%s", problem.Machine, problem.Text)
 	}
-	s.lines = map[string]config.Position{}
+	s.lines, s.scaled = map[string]config.Position{}, map[tags.Identity]bool{}
 	for _, entry := range result.Entries {
 		for _, found := range entry.Found {
 			s.lines[entry.Key(found.Text)] = entry.At
+			if found.Rules != nil && found.Rules.Scale != nil {
+				s.scaled[tags.Identify(found.Node, entry.Root.Namespace)] = true
+			}
 		}
 	}
 	var memory tags.Memory
 	memory.Update(&result, time.Now())
+	s.missing = memory.Missing
 	if machines := len(s.cfg.Machines); machines > len(memory.Missing) {
 		s.add(OK, "%d of %s found", machines-len(memory.Missing), count(machines, "machine"))
 	}

@@ -144,8 +144,9 @@ type Event struct {
 // Handshake is a record or a request.
 type Handshake struct {
 	At               Position
+	Machine          *Machine
 	Name             string
-	Trigger, Confirm opcua.NodeID
+	Trigger, Confirm Address
 	Fields           []Field  // in the file's order
 	Key              []string // names of Fields
 	Reply            *Reply   // nil for a record, and for a request that needs no answer
@@ -154,21 +155,23 @@ type Handshake struct {
 // Field is a named node of a handshake.
 type Field struct {
 	Name string
-	Node opcua.NodeID
+	Node Address
 }
 
 // Reply says where a request's answer goes.
 type Reply struct {
 	Fields []Field // those of the key among them
-	Ready  opcua.NodeID
+	Ready  Address
 }
 
 // Write carries the values of one topic to a node.
 type Write struct {
-	At     Position
-	From   string // a topic
-	Node   opcua.NodeID
-	MaxAge time.Duration
+	At      Position
+	Machine *Machine
+	From    string // a topic
+	Node    Address
+	MaxAge  time.Duration
+	Scale   *shape.Scale // from the node's values to those of commands; nil for none
 }
 
 // Call posts the messages of some topics to an MES.

@@ -3,12 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/spell"
 	"github.com/uabridge/uabridge/bridge/config/internal/tree"
-	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/bridge/internal/shape"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -17,40 +18,83 @@ const maxFields = 10_000 // of one record, request or reply
 // target is a node that the bridge writes. Two sources may name one server.
 type target struct {
 	endpoint string
-	node     opcua.NodeID
+	address  Address
 }
 
-// server is the endpoint of the source whose records, requests and writes are being read.
-type server string
+// server is the source, or the machine of it, whose records, requests and writes are being read.
+type server struct {
+	endpoint string
+	machine  *Machine
+}
 
-func readExchange(s section, source *Source) {
-	on := server(source.Endpoint)
-	source.Records = on.handshakes(s.get("records"), recordShape)
-	source.Requests = on.handshakes(s.get("requests"), requestShape)
-	checkOwners(s.file, slices.Concat(source.Records, source.Requests))
+func readExchange(s section, source *Source, m *Machine) {
+	on := server{source.Endpoint, m}
+	source.Records = append(source.Records, on.handshakes(s.get("records"), recordShape)...)
+	source.Requests = append(source.Requests, on.handshakes(s.get("requests"), requestShape)...)
 	for _, v := range s.get("writes").list() {
 		w := v.section(writeShape)
+		node := w.get("node")
+		if path := w.get("path"); path.given() {
+			node = path
+		}
 		source.Writes = append(source.Writes, Write{
-			At:     w.at(),
-			From:   w.need("from", "umh.v1.acme.line1._setpoint.speed").checked(checkTopic),
-			Node:   on.written(w.need("node", exampleNode)),
-			MaxAge: w.need("max_age", "5m").span(0),
+			At:      w.at(),
+			Machine: m,
+			From:    w.need("from", "umh.v1.acme.line1._setpoint.speed").checked(checkTopic),
+			Node:    on.claim(m.Address(w.nodeOrPath(exampleNode)), node),
+			MaxAge:  w.need("max_age", "5m").span(0),
+			Scale:   w.get("scale").scale(),
 		})
 	}
 }
 
-// written reads a node that the bridge writes, which only one place may do.
-func (on server) written(v value) opcua.NodeID {
-	node := v.node()
-	if node.IsZero() {
-		return node
+// inheritScales gives a write without a scale that of the tags at its address: a value is written in
+// the unit in which it is read.
+func inheritScales(f *file, source *Source) {
+	unscaled := map[Address]*Write{}
+	for i := range source.Writes {
+		if w := &source.Writes[i]; w.Scale == nil {
+			unscaled[w.Node] = w
+		}
 	}
-	if first, taken := v.written[target{string(on), node}]; taken {
-		v.fail("%s is already written as %s on line %d: give each its own node", node, first.Key, first.Line)
+	first := map[Address]*Tag{}
+	for i := 0; i < len(source.Tags) && len(unscaled) > 0; i++ {
+		tag := &source.Tags[i]
+		address := tag.Machine.Address(tag.Node, tag.Path)
+		switch w := unscaled[address]; {
+		case w == nil || address.IsZero():
+		case first[address] == nil:
+			first[address], w.Scale = tag, tag.scale()
+		case !reflect.DeepEqual(w.Scale, tag.scale()):
+			f.failAt(w.At.Line, fmt.Sprintf("the tags at %s and %s read this write's node with different scales, so the unit of its commands "+
+				"is unclear: give it a `scale` of its own; for raw values {from: [0, 1], to: [0, 1]}", first[address].At, tag.At))
+		}
+	}
+}
+
+func (t *Tag) scale() *shape.Scale {
+	if t.Rules == nil {
+		return nil
+	}
+	return t.Rules.Scale
+}
+
+func (on server) address(v value) Address { return v.address(on.machine) }
+
+// written reads a node that the bridge writes.
+func (on server) written(v value) Address { return on.claim(on.address(v), v) }
+
+// claim lets only one place write a node.
+func (on server) claim(address Address, v value) Address {
+	if address.IsZero() {
+		return address
+	}
+	if first, taken := v.written[target{on.endpoint, address}]; taken {
+		v.fail("%s is already written as %s on line %d: give each its own node", address, first.Key, first.Line)
 	} else {
-		v.written[target{string(on), node}] = v
+		v.written[target{on.endpoint, address}] = v
 	}
-	return node
+	return address
 }
 
 func (on server) handshakes(list value, of form) []Handshake {
@@ -60,10 +104,11 @@ func (on server) handshakes(list value, of form) []Handshake {
 		s := v.section(of)
 		h := Handshake{
 			At:      s.at(),
+			Machine: on.machine,
 			Name:    s.need("name", "part_finished").checked(checkName),
-			Trigger: s.need("trigger", "ns=3;s=Finished").node(),
+			Trigger: on.address(s.need("trigger", "ns=3;s=Finished")),
 			Confirm: on.written(s.need("confirm", "ns=3;s=FinishedAck")),
-			Fields:  readFields(s.need("fields", "{part: ns=3;s=Part}"), value.node),
+			Fields:  readFields(s.need("fields", "{part: ns=3;s=Part}"), on.address),
 		}
 		taken.claim(h.Name, s.get("name"), strings.TrimPrefix(of.what, "a "))
 		h.Key = readKey(s.need("key", "[part]"), h.Fields)
@@ -75,7 +120,7 @@ func (on server) handshakes(list value, of form) []Handshake {
 	return handshakes
 }
 
-func readFields(v value, node func(value) opcua.NodeID) []Field {
+func readFields(v value, node func(value) Address) []Field {
 	if v.given() && v.Kind != tree.Map {
 		v.fail("write each field's name and its node, without dashes, as in {part: ns=3;s=Part, station: ns=3;s=Station}")
 		return nil
@@ -153,7 +198,7 @@ func (on server) reply(s section, key []string) *Reply {
 // checkOwners keeps the bridge's answers off the nodes by which the machine speaks. A write may set a
 // field, such as a setpoint that a record reports.
 func checkOwners(f *file, handshakes []Handshake) {
-	theirs := map[opcua.NodeID]string{}
+	theirs := map[Address]string{}
 	for _, h := range handshakes {
 		for _, field := range append([]Field{{"trigger", h.Trigger}}, h.Fields...) {
 			theirs[field.Node] = field.Name + " of " + h.Name

@@ -56,6 +56,7 @@ func TestEverySourceKeyArrives(t *testing.T) {
       - {from: umh.v1.acme._set.x, node: s=X, max_age: 5m}
 `).Sources[0]
 	at := func(line int) Position { return Position{"u.yaml", line} }
+	node := func(text string) Address { return Address{Node: id(text)} }
 	want := Source{
 		At: at(4), Name: "line1", Endpoint: "opc.tcp://plc:4840", Security: "Aes256_Sha256_RsaPss", Mode: "sign_and_encrypt",
 		UserCertificate: filepath.Join(dir, "user.pem"), UserKey: filepath.Join(dir, "user.key"), CAFile: filepath.Join(dir, "user.pem"),
@@ -64,13 +65,16 @@ func TestEverySourceKeyArrives(t *testing.T) {
 			{At: at(16), Node: id("ns=2;i=1"), Name: "a.b", Contract: "_historian", Deadband: 1.125, BrowseName: "B "},
 			{At: at(17), Node: id("ns=2;i=2"), Folder: true, Contract: "_raw", Interval: time.Second, Include: []string{"Motor*"}, Exclude: []string{"a", "b"}},
 		},
-		Events:  []Event{{At: at(18), Node: id("i=2253")}, {At: at(18), Node: id("ns=2;i=3"), Name: "oven", Fields: []string{"ActiveState/Id", "2:Batch"}}},
-		Records: []Handshake{{at(20), "done", id("s=T"), id("s=C"), []Field{{"z", id("s=Z")}, {"a", id("s=A")}}, []string{"z"}, nil}},
-		Requests: []Handshake{{
-			at(22), "ask", id("s=T2"), id("s=C2"), []Field{{"z", id("s=Z")}}, []string{"z"},
-			&Reply{[]Field{{"ok", id("s=OK")}, {"z", id("s=Z2")}}, id("s=R")},
+		Events: []Event{{At: at(18), Node: id("i=2253")}, {At: at(18), Node: id("ns=2;i=3"), Name: "oven", Fields: []string{"ActiveState/Id", "2:Batch"}}},
+		Records: []Handshake{{
+			At: at(20), Name: "done", Trigger: node("s=T"), Confirm: node("s=C"), Key: []string{"z"},
+			Fields: []Field{{Name: "z", Node: node("s=Z")}, {Name: "a", Node: node("s=A")}},
 		}},
-		Writes: []Write{{at(24), "umh.v1.acme._set.x", id("s=X"), 5 * time.Minute}},
+		Requests: []Handshake{{
+			At: at(22), Name: "ask", Trigger: node("s=T2"), Confirm: node("s=C2"), Fields: []Field{{Name: "z", Node: node("s=Z")}}, Key: []string{"z"},
+			Reply: &Reply{[]Field{{Name: "ok", Node: node("s=OK")}, {Name: "z", Node: node("s=Z2")}}, node("s=R")},
+		}},
+		Writes: []Write{{At: at(24), From: "umh.v1.acme._set.x", Node: node("s=X"), MaxAge: 5 * time.Minute}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)

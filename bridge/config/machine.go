@@ -63,16 +63,15 @@ func (c *Config) Locations(s Source) []string {
 // carriesOwn looks at the first of each list, as the source's own entries come before its machines'.
 func (s Source) carriesOwn() bool {
 	return len(s.Tags) > 0 && s.Tags[0].Machine == nil || len(s.Events) > 0 && s.Events[0].Machine == nil ||
-		len(s.Records)+len(s.Requests)+len(s.Writes) > 0
+		len(s.Records) > 0 && s.Records[0].Machine == nil || len(s.Requests) > 0 && s.Requests[0].Machine == nil ||
+		len(s.Writes) > 0 && s.Writes[0].Machine == nil
 }
 
 // readCarried adds what a source, or its machine m, carries.
 func readCarried(s section, source *Source, m *Machine, interval time.Duration) {
 	readTags(s, source, m, interval)
 	source.Events = append(source.Events, readEvents(s.get("events"), m)...)
-	if m == nil {
-		readExchange(s, source)
-	}
+	readExchange(s, source, m)
 }
 
 // idle reports whether s has no entry under any of the keys.

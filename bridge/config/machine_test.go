@@ -79,6 +79,28 @@ func TestASourceHasALocationOfItsOwnOnlyIfItCarriesSomethingItself(t *testing.T)
 	}
 }
 
+func TestOneTemplateGivesEachMachineItsOwnHandshakesAndWrites(t *testing.T) {
+	const template = oneSource + `    machines:
+      - &press
+        location: a
+        root: s=A
+        tags: {path: Set, scale: {from: [0, 10], to: [0, 1]}}
+        records: {name: done, trigger: {path: T}, confirm: {path: C}, fields: {part: {path: P/Id}, shift: s=Shift}, key: part}
+        writes:
+          - {from: umh.v1.acme._set.x, path: Set, max_age: 1m}
+          - {from: umh.v1.acme._set.y, path: Raw, max_age: 1m}
+      - {<<: *press, location: b, `
+	s := parse(t, template+"root: s=B}").Sources[0]
+	got := fmt.Sprint(s.Places(), s.Records[0].Trigger, s.Records[1].Fields, s.Writes[2].Node, *s.Writes[2].Scale, s.Writes[3].Scale)
+	if want := "[a b] T below s=A [{part P/Id below s=B} {shift s=Shift}] Set below s=B {[0 10] [0 1]} <nil>"; got != want {
+		t.Errorf("got %s", got)
+	}
+	if _, err := Parse("u.yaml", []byte(template+"root: s=A}")); !strings.Contains(fmt.Sprint(err), "C below s=A is already written") {
+		t.Errorf("two machines on one root gave %v", err)
+	}
+	refused(t, template+"root: s=B, tags: [{path: Set, name: raw}, {path: Set, scale: {from: 0..1, to: 0..2}}]}", "u.yaml:13", "different scales")
+}
+
 func TestAMistakeInAMachineOrAShapeGivesItsLineAndTheFix(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const (

@@ -28,7 +28,7 @@ var (
 		"name", "endpoint", "security", "mode", "username", "password", "password_file", "user_certificate", "user_key",
 		"fingerprint", "ca_file", "interval", "timestamp", "hold", "names", "machines",
 	}, carriedKeys...)}
-	machineShape = form{"a machine", []string{"location", "root", "browse_name", "interval", "tags", "tag_files", "events"}}
+	machineShape = form{"a machine", append([]string{"location", "root", "browse_name", "interval"}, carriedKeys...)}
 	scaleShape   = form{"a scale", []string{"from", "to"}}
 	addressShape = form{"an address", []string{"node", "path"}}
 	tagShape     = form{"a tag", taglist.Keys}
@@ -36,7 +36,7 @@ var (
 	recordShape  = form{"a record", []string{"name", "trigger", "confirm", "fields", "key"}}
 	requestShape = form{"a request", []string{"name", "trigger", "confirm", "fields", "key", "reply"}}
 	replyShape   = form{"a reply", []string{"fields", "ready"}}
-	writeShape   = form{"a write", []string{"from", "node", "max_age"}}
+	writeShape   = form{"a write", []string{"from", "node", "path", "max_age", "scale"}}
 	callShape    = form{"a call", []string{
 		"name", "from", "url", "timeout", "ca_file", "certificate", "key", "username", "password_file", "token_file",
 	}}

@@ -42,6 +42,8 @@ func readSource(s section, taken names) Source {
 		s.failAt(s.Line, "this source has nothing to do: give it tags, tag_files, machines, events, records, requests or writes")
 	}
 	readMachines(s.get("machines"), &source)
+	checkOwners(s.file, slices.Concat(source.Records, source.Requests))
+	inheritScales(s.file, &source)
 	source.Tags = slices.Clone(source.Tags) // without the room that appending left
 	return source
 }

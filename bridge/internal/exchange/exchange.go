@@ -49,8 +49,8 @@ type machine struct {
 func Signals(source config.Source) []opcua.NodeID {
 	var nodes []opcua.NodeID
 	for _, h := range slices.Concat(source.Records, source.Requests) {
-		if !slices.Contains(nodes, h.Trigger) {
-			nodes = append(nodes, h.Trigger)
+		if h.Trigger.Path == "" && !slices.Contains(nodes, h.Trigger.Node) {
+			nodes = append(nodes, h.Trigger.Node)
 		}
 	}
 	return nodes
@@ -93,7 +93,7 @@ func (x *Exchange) keepKeys(ctx context.Context) {
 }
 
 // nodesOf returns every node that a source's flows read or write.
-func nodesOf(source config.Source) (nodes []opcua.NodeID) {
+func nodesOf(source config.Source) (nodes []config.Address) {
 	for _, h := range slices.Concat(source.Records, source.Requests) {
 		nodes = append(nodes, handshake.Signals(h)...)
 		for _, f := range slices.Concat(h.Fields, cmp.Or(h.Reply, &config.Reply{}).Fields) {

@@ -69,11 +69,11 @@ func Name(key string) string {
 	return name
 }
 
-// Title returns what a message calls the tag with that key.
+// Title returns what the status and messages call a tag: its name, after LOCATION/ for a machine's.
 func Title(key string) string {
 	machine, _, name := SplitKey(key)
 	if machine != "" {
-		return name + " of " + machine
+		return machine + "/" + name
 	}
 	return name
 }

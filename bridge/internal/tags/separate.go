@@ -49,7 +49,7 @@ func separateReadable(entries []*Entry) {
 			names, owners = append(names, &e.Found[i].Name), append(owners, owner{e, e.Found[i].Node})
 		}
 	}
-	naming.Separate(names, func(i, j int) bool { return owners[i].address() == owners[j].address() })
+	naming.Separate(names, func(i, j int) bool { return owners[i].identity() == owners[j].identity() })
 }
 
 // rank says who gets a name first. Single tags do, so that one can give a folder's variable settings
@@ -76,7 +76,7 @@ func (r *Result) dropRepeats(entries []*Entry) {
 				first, taken := owners[f.Text]
 				if !taken {
 					owners[f.Text] = own
-				} else if turn == 0 || first.address() != own.address() {
+				} else if turn == 0 || first.identity() != own.identity() {
 					r.complainOfName(own, f.Text, first)
 				}
 				if !taken && f.Rules != nil && (f.Rules.Bits != nil || f.Rules.Elements) {
@@ -131,13 +131,18 @@ func (r *Result) complainOfName(own owner, name string, first owner) {
 	r.complain(own.Entry, 0, "%s would share the name %s with %s (%s): give one of them a `name` of its own", own.node, name, first.node, first.At)
 }
 
-// address spells a node in one way, whether its id names the namespace by index or by URI.
-func (o owner) address() [2]string {
-	namespace, id := o.node.NamespaceURI(), o.node.String()
-	if strings.HasPrefix(id, "ns=") {
-		namespace = o.Root.Namespace
+func (o owner) identity() Identity { return Identify(o.node, o.Root.Namespace) }
+
+// Identity is the same for a node whether its id names the namespace by index or by URI.
+type Identity struct{ namespace, identifier string }
+
+// Identify takes the URI that the id's namespace has, if that is given by index.
+func Identify(node opcua.NodeID, namespace string) Identity {
+	id := node.String()
+	if !strings.HasPrefix(id, "ns=") {
+		namespace = node.NamespaceURI()
 	}
-	return [2]string{namespace, identifier(id)}
+	return Identity{namespace, identifier(id)}
 }
 
 // identifier returns a node id's text without its namespace.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/exchange/journal"
+	"github.com/uabridge/uabridge/bridge/internal/exchange/plc"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
@@ -26,8 +27,8 @@ type Handshake struct {
 	source   config.Source
 	flow     *journal.Flow
 	contract string
-	fields   []config.Field // those of the key first, in its order
-	watched  []opcua.NodeID // the signals, then the key's nodes
+	fields   []config.Field   // those of the key first, in its order
+	watched  []config.Address // the signals, then the key's nodes
 
 	// The spool's keys for the last key that was taken, and for its reply.
 	takenState, replyState string
@@ -38,11 +39,11 @@ type Handshake struct {
 }
 
 // Signals returns a handshake's Booleans: trigger, confirm and, with a reply, ready.
-func Signals(c config.Handshake) []opcua.NodeID {
+func Signals(c config.Handshake) []config.Address {
 	if c.Reply == nil {
-		return []opcua.NodeID{c.Trigger, c.Confirm}
+		return []config.Address{c.Trigger, c.Confirm}
 	}
-	return []opcua.NodeID{c.Trigger, c.Confirm, c.Reply.Ready}
+	return []config.Address{c.Trigger, c.Confirm, c.Reply.Ready}
 }
 
 func newHandshake(r *Runner, source config.Source, c config.Handshake, flow *journal.Flow, contract string) *Handshake {
@@ -137,9 +138,9 @@ func (h *Handshake) setPhase(p phase) {
 func (h *Handshake) lower(ctx context.Context) error {
 	h.begin(state{})
 	// Ready falls first, for a machine that goes by confirm alone.
-	var writes []opcua.Write
+	var writes []plc.Write
 	for _, node := range slices.Backward(Signals(h.Handshake)[1:]) {
-		writes = append(writes, opcua.Write{Node: node, JSON: low})
+		writes = append(writes, plc.Write{Node: node, JSON: low})
 	}
 	if err := h.runner.link.Write(ctx, writes...); err != nil {
 		return fmt.Errorf("lower confirm: %w", err)
@@ -194,7 +195,7 @@ func (h *Handshake) awaitBroker(ctx context.Context, ticket uint64) {
 }
 
 func (h *Handshake) confirm(ctx context.Context, key string) error {
-	if err := h.runner.link.Write(ctx, opcua.Write{Node: h.Confirm, JSON: high}); err != nil {
+	if err := h.runner.link.Write(ctx, plc.Write{Node: h.Confirm, JSON: high}); err != nil {
 		return fmt.Errorf("raise confirm: %w", err)
 	}
 	h.setPhase(confirmed)

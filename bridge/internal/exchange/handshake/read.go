@@ -5,16 +5,18 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/exchange/message"
+	"github.com/uabridge/uabridge/bridge/internal/exchange/plc"
 	"github.com/uabridge/uabridge/opcua"
 )
 
-func nodesOf(fields []config.Field) []opcua.NodeID {
-	nodes := make([]opcua.NodeID, len(fields))
+func nodesOf(fields []config.Field) []config.Address {
+	nodes := make([]config.Address, len(fields))
 	for i, f := range fields {
 		nodes[i] = f.Node
 	}
@@ -27,7 +29,7 @@ func (h *Handshake) levels(watched [][]opcua.Value) (l levels, err error) {
 	for i, level := range []*bool{&l.trigger, &l.confirm, &l.ready}[:signals] {
 		switch v := watched[i][0]; {
 		case !v.Status.Good():
-			return l, &opcua.NodeError{Node: h.watched[i], Status: v.Status}
+			return l, plc.Refusal(h.watched[i], v.Status)
 		case v.Kind != opcua.Bool || v.Field != nil:
 			return l, fmt.Errorf("%s is not a Boolean, as trigger, confirm and ready must be", h.watched[i])
 		default:
@@ -48,7 +50,7 @@ func (h *Handshake) keyOf(values [][]opcua.Value) (string, error) {
 		v, fault := values[i][0], ""
 		switch {
 		case !v.Status.Good():
-			return "", fmt.Errorf("the key's field %s: %w", f.Name, &opcua.NodeError{Node: f.Node, Status: v.Status})
+			return "", fmt.Errorf("the key's field %s: %w", f.Name, plc.Refusal(f.Node, v.Status))
 		case v.Field != nil:
 			fault = "is a structure: name the nodes of its parts"
 		case v.Raw != nil:
@@ -85,6 +87,9 @@ func (h *Handshake) readPayload(ctx context.Context, key string) ([]byte, error)
 	if between, err := h.keyOf(values); err != nil || between != key {
 		return nil, err
 	}
+	if err := h.runner.link.Recheck(ctx, slices.Concat(h.watched, nodesOf(h.fields))); err != nil {
+		return nil, err
+	}
 	payload := message.Stamped(h.timeOf(watched[0][0]))
 	for i, f := range h.fields {
 		for _, leaf := range values[i] {
@@ -111,7 +116,7 @@ func appendLeaf(payload message.Object, f config.Field, v opcua.Value) (message.
 	}
 	switch {
 	case !v.Status.Good():
-		return nil, &opcua.NodeError{Node: f.Node, Status: v.Status}
+		return nil, plc.Refusal(f.Node, v.Status)
 	case v.Kind == opcua.Undecodable:
 		return nil, fmt.Errorf("the value of %s can't be decoded", f.Node)
 	case len(v.JSON) == 0:

@@ -92,7 +92,7 @@ func stale(key string) journal.Outcome {
 // answer writes r, or a refusal if r is one or doesn't fit the machine, and raises ready.
 func (h *Handshake) answer(ctx context.Context, l levels, r *reply) error {
 	if l.ready {
-		if err := h.runner.link.Write(ctx, opcua.Write{Node: h.Reply.Ready, JSON: low}); err != nil {
+		if err := h.runner.link.Write(ctx, plc.Write{Node: h.Reply.Ready, JSON: low}); err != nil {
 			return fmt.Errorf("lower ready: %w", err)
 		}
 	}
@@ -103,7 +103,7 @@ func (h *Handshake) answer(ctx context.Context, l levels, r *reply) error {
 		err = h.writeRefusal(ctx, l.key, refusal)
 	}
 	if err == nil {
-		err = h.runner.link.Write(ctx, opcua.Write{Node: h.Reply.Ready, JSON: high})
+		err = h.runner.link.Write(ctx, plc.Write{Node: h.Reply.Ready, JSON: high})
 	}
 	if errors.Is(err, errNoVerdict) {
 		outcome.Detail += "; " + err.Error()
@@ -129,7 +129,7 @@ func (h *Handshake) writeAnswer(ctx context.Context, key string, r *reply) (refu
 		if value == nil {
 			return "the answer lacks the field " + f.Name, nil
 		}
-		writes = append(writes, opcua.Write{Node: f.Node, JSON: value})
+		writes = append(writes, plc.Write{Node: f.Node, JSON: value})
 	}
 	err = h.runner.link.Write(ctx, writes...)
 	if errors.Is(err, plc.ErrWrongType) {
@@ -139,11 +139,11 @@ func (h *Handshake) writeAnswer(ctx context.Context, key string, r *reply) (refu
 }
 
 // echo returns the writes that repeat key as the machine spelt it, and the reply's other fields.
-func (h *Handshake) echo(key string) (writes []opcua.Write, others []config.Field) {
+func (h *Handshake) echo(key string) (writes []plc.Write, others []config.Field) {
 	values := message.KeyValues(key)
 	for _, f := range h.Reply.Fields {
 		if at := slices.Index(h.Key, f.Name); at >= 0 {
-			writes = append(writes, opcua.Write{Node: f.Node, JSON: values[at]})
+			writes = append(writes, plc.Write{Node: f.Node, JSON: values[at]})
 		} else {
 			others = append(others, f)
 		}
@@ -164,15 +164,15 @@ func (h *Handshake) writeRefusal(ctx context.Context, key, reason string) error 
 	}
 	echoes := len(writes)
 	for i, f := range others {
-		w := opcua.Write{Node: f.Node, JSON: zero(present[i][0])}
+		w := plc.Write{Node: f.Node, JSON: zero(present[i][0])}
 		switch f.Name {
 		case message.Refused:
-			writes = append(writes, opcua.Write{Node: f.Node, JSON: high})
+			writes = append(writes, plc.Write{Node: f.Node, JSON: high})
 		case approved:
 			writes = append(writes, w)
 		case message.Reason:
 			_ = h.runner.link.Write(ctx, w) // in case the PLC's string is too short for the reason
-			_ = h.runner.link.Write(ctx, opcua.Write{Node: f.Node, JSON: message.Quote(fmt.Sprintf("%.80s", reason))})
+			_ = h.runner.link.Write(ctx, plc.Write{Node: f.Node, JSON: message.Quote(fmt.Sprintf("%.80s", reason))})
 		default:
 			_ = h.runner.link.Write(ctx, w) // a DateTime or an array has no zero that every PLC takes
 		}

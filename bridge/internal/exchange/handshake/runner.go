@@ -10,7 +10,6 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/exchange/journal"
 	"github.com/uabridge/uabridge/bridge/internal/exchange/plc"
-	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -21,7 +20,7 @@ const pollInterval = time.Second
 type Runner struct {
 	link       *plc.Link
 	handshakes []*Handshake
-	watched    []opcua.NodeID // of one handshake after the other
+	watched    []config.Address // of one handshake after the other
 	wake       chan struct{}
 	waiting    sync.WaitGroup // for the broker
 }
@@ -31,7 +30,7 @@ func NewRunner(source config.Source, link *plc.Link, j *journal.Journal) *Runner
 	r := &Runner{link: link, wake: make(chan struct{}, 1)}
 	add := func(kind, contract string, all []config.Handshake) {
 		for _, c := range all {
-			h := newHandshake(r, source, c, j.Flow(kind, source.Name, c.Name), contract)
+			h := newHandshake(r, source, c, j.MachineFlow(kind, source.Name, c.Machine, c.Name), contract)
 			r.handshakes, r.watched = append(r.handshakes, h), append(r.watched, h.watched...)
 		}
 	}

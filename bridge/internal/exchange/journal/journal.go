@@ -16,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
@@ -45,7 +46,8 @@ type Journal struct {
 // Flow is the journal of one record, request, write or call.
 type Flow struct {
 	*Journal
-	state status.Flow
+	state       status.Flow
+	place, name string // in its topics; a call has no place
 }
 
 // Outcome is what became of one message.
@@ -63,9 +65,17 @@ type Outcome struct {
 
 // Flow adds a flow to the status.
 func (j *Journal) Flow(kind, source, name string) *Flow {
+	return j.MachineFlow(kind, source, nil, name)
+}
+
+// MachineFlow is Flow for what m carries. Twins' flows share a name, so the status shows LOCATION/NAME.
+func (j *Journal) MachineFlow(kind, source string, m *config.Machine, name string) *Flow {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	f := &Flow{j, status.Flow{Kind: kind, Source: source, Name: name, Results: map[string]int64{}}}
+	f := &Flow{Journal: j, state: status.Flow{Kind: kind, Source: source, Name: name, Results: map[string]int64{}}, place: source, name: name}
+	if m != nil {
+		f.place, f.state.Name = m.Location, m.Location+"/"+name
+	}
 	j.flows = append(j.flows, f)
 	return f
 }
@@ -116,13 +126,13 @@ func Encode(value any) []byte {
 }
 
 // Topic returns the flow's topic under a contract.
-func (f *Flow) Topic(contract string) string { return f.topic(contract + "." + f.state.Name) }
+func (f *Flow) Topic(contract string) string { return f.topic(contract + "." + f.name) }
 
 func (f *Flow) topic(rest string) string {
-	if f.state.Source == "" {
+	if f.place == "" {
 		return uns.Prefix + f.Location + "." + rest
 	}
-	return uns.Prefix + f.Location + "." + f.state.Source + "." + rest
+	return uns.Prefix + f.Location + "." + f.place + "." + rest
 }
 
 func (f *Flow) log(e *zerolog.Event) *zerolog.Event {

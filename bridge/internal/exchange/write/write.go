@@ -55,7 +55,7 @@ func NewWriter(source config.Source, link *plc.Link, j *journal.Journal) *Writer
 	for _, c := range source.Writes {
 		_, contract, name, _ := uns.SplitTopic(c.From)
 		w.targets = append(w.targets, &Target{
-			Write: c, flow: j.Flow("write", source.Name, cmp.Or(name, contract)), link: link,
+			Write: c, flow: j.MachineFlow("write", source.Name, c.Machine, cmp.Or(name, contract)), link: link,
 			stateKey: "exchange/write/" + source.Name + "/" + c.Node.String(),
 		})
 	}
@@ -152,7 +152,7 @@ func (t *Target) retry(ctx context.Context) error {
 func (t *Target) apply(ctx context.Context, c command) (done bool, err error) {
 	withinMaxAge, cancel := context.WithDeadline(ctx, time.UnixMilli(c.MS).Add(t.MaxAge))
 	defer cancel()
-	err = t.link.Write(withinMaxAge, opcua.Write{Node: t.Node, JSON: c.Value})
+	err = t.link.Write(withinMaxAge, plc.Write{Node: t.Node, JSON: c.Value, Scale: t.Scale})
 	_, refused := errors.AsType[*opcua.NodeError](err)
 	switch {
 	case err == nil:
