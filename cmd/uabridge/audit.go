@@ -76,7 +76,7 @@ func (a *app) audit(ctx context.Context, options uns.Options, from, until time.T
 	if inspected.Unsafe != "" {
 		inspected.Warnings = append(inspected.Warnings, inspected.Unsafe)
 	}
-	result := auditResult{check.Finish(audit.Evidence{ReadAt: began}), inspected.Warnings}
+	result := auditResult{check.Finish(audit.Evidence{ReadAt: began, Lossy: inspected.Unsafe != ""}), inspected.Warnings}
 	if asJSON {
 		err = a.printJSON(result)
 	} else {

@@ -63,7 +63,8 @@ func TestAuditNamesTheTimeBetweenTwoDataFolders(t *testing.T) {
 func TestAuditWarnsOfATopicThatCanHideALoss(t *testing.T) {
 	u := startFilledUNS(t, broker.Options{Partitions: 1, Settings: map[string]string{"cleanup.policy": "compact"}})
 	u.values("temp", 1)
-	expectRun(t, "audit --brokers "+u.Addr(), 0, "Warning: the topic umh.messages is compacted")
+	u.heartbeat("a", 1000, 1000)
+	expectRun(t, "audit --brokers "+u.Addr(), 0, "acme.line1 unproven", "Warning: the topic umh.messages is compacted")
 }
 
 func TestAuditAndTailSayWhatIsWrong(t *testing.T) {

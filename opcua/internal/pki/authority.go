@@ -61,6 +61,9 @@ func nextDER(data []byte) (der, rest []byte, err error) {
 	}
 	line, rest, _ := bytes.Cut(data, []byte("\n"))
 	start := bytes.Index(line, []byte(begin))
+	if bytes.IndexByte(line, 0) >= 0 {
+		return nil, nil, errors.New("a part of it is neither PEM nor DER, and may be text in UTF-16")
+	}
 	if start < 0 {
 		return nil, rest, nil
 	}

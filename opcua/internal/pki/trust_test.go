@@ -144,6 +144,7 @@ func TestRevocationListsInTheCAFileCount(t *testing.T) {
 		"a wrong signature":        {file(t, ca, revoke(middle, must(rsa.GenerateKey(rand.Reader, 1024)))), "wasn't signed"},
 		"a list that is cut short": {file(t, ca, byMiddle[:100]), "cut short"},
 		"a damaged block":          {file(t, text[:100], []byte("\n"), ca), "is damaged"},
+		"a list in UTF-16":         {file(t, ca, bytes.Join(bytes.Split(text, nil), []byte{0})), "UTF-16"},
 		"only a list":              {file(t, text), "holds no certificate"},
 	} {
 		err := Trust{CAFile: c.file, Host: "plc", URI: "urn:plc"}.Check([]*x509.Certificate{leaf, middle}, now)
