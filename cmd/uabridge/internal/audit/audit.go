@@ -2,9 +2,7 @@ package audit
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/uns"
@@ -18,11 +16,6 @@ const (
 	maxGaps     = 200_000
 	maxExamples = 20 // holes and conflicts that a source's report lists
 )
-
-const causeSpoolFull = "spool_full"
-
-// causesAfterStoring can explain a hole. The other causes lose values before they are numbered.
-var causesAfterStoring = []string{causeSpoolFull, "spool_damaged", "rejected", "broker_lost"}
 
 // Audit judges the messages that were sent in a range of time. Give it the earlier and later ones
 // too: they hold gaps and heartbeats for it, and retried values.
@@ -50,16 +43,6 @@ type topic struct {
 	inRange              bool
 }
 
-type gap struct {
-	uns.Gap
-	listed bool // it was sent in the range, or explains a hole there
-}
-
-type gapKey struct {
-	topic string
-	content
-}
-
 // New returns an Audit of the messages sent from one time until another.
 func New(from, until time.Time) *Audit {
 	return &Audit{
@@ -78,19 +61,24 @@ func (a *Audit) Add(m uns.Message) error {
 		}
 		return nil
 	}
-	v := valueOf(m)
-	var beat uns.Heartbeat
-	var g uns.Gap
-	isGap := t.contract == uns.ContractGap && json.Unmarshal(m.Payload, &g) == nil && g.Cause != ""
-	if isGap {
-		if err := a.addGap(t, g, v, !early && !late); err != nil {
-			return err
+	v, isGap := valueOf(m), false
+	switch t.contract {
+	case uns.ContractHeartbeat:
+		var beat uns.Heartbeat
+		if json.Unmarshal(m.Payload, &beat) == nil && beat.EveryMS > 0 {
+			t.source.active = t.source.active || !late
+			return t.source.heartbeats.add(beat, m.Time)
+		}
+	case uns.ContractGap:
+		var g uns.Gap
+		isGap = json.Unmarshal(m.Payload, &g) == nil && g.Cause != ""
+		if isGap {
+			if err := a.addGap(t, g, v, !early && !late); err != nil {
+				return err
+			}
 		}
 	}
 	switch {
-	case t.contract == uns.ContractHeartbeat && json.Unmarshal(m.Payload, &beat) == nil && beat.EveryMS > 0:
-		t.source.active = t.source.active || !late
-		return t.source.heartbeats.add(beat, m.Time)
 	case late && t.inRange && t.fill(v):
 		if !isGap {
 			t.source.Values++
@@ -163,82 +151,4 @@ func (t *topic) isTimeSeries() bool {
 		return false
 	}
 	return true
-}
-
-// isNeverEvicted is true for the messages that a full spool keeps.
-func (t *topic) isNeverEvicted() bool {
-	return slices.Contains([]string{uns.ContractGap, uns.ContractRecord, uns.ContractRequest, uns.ContractReply}, t.contract)
-}
-
-func (a *Audit) addGap(t *topic, announced uns.Gap, v value, inRange bool) error {
-	key := gapKey{t.full, v.content}
-	if a.gaps[key] {
-		return nil
-	}
-	explains := slices.Contains(causesAfterStoring, announced.Cause)
-	if !explains && !inRange && announced.Tags != nil {
-		return nil
-	}
-	s, g, tags := t.source, &gap{announced, inRange}, announced.Tags
-	if a.gaps[key] = true; len(a.gaps) > maxGaps {
-		return fmt.Errorf("the UNS holds more than %d gaps from that time on: audit a later range", maxGaps)
-	}
-	s.gaps = append(s.gaps, g)
-	if tags == nil {
-		tags = []string{""}
-	}
-	for _, tag := range tags {
-		if explains {
-			s.explaining[tag] = append(s.explaining[tag], g)
-		}
-	}
-	return nil
-}
-
-// announced is how many of a hole's values the source's gaps can stand for.
-func (t *topic) announced(h hole) uint64 {
-	var announced uint64
-	// A gap names a tag, or the structure that it is a leaf of, or no tag at all.
-	for name := t.name; ; name = name[:max(strings.LastIndexByte(name, '.'), 0)] {
-		for _, g := range slices.Backward(t.source.explaining[name]) {
-			if g.FromMS > h.untilMS || g.UntilMS < h.fromMS || g.Cause == causeSpoolFull && t.isNeverEvicted() {
-				continue
-			}
-			g.listed = true
-			if g.Values == nil || uint64(max(*g.Values, 0)) >= h.size()-announced {
-				return h.size()
-			}
-			announced += uint64(max(*g.Values, 0))
-		}
-		if name == "" {
-			return announced
-		}
-	}
-}
-
-// judge counts a hole as announced or missing, for good.
-func (t *topic) judge(h hole) {
-	s, announced := t.source, t.announced(h)
-	s.Announced += announced
-	if missing := h.size() - announced; missing > 0 {
-		s.Missing += missing
-		if len(s.FirstHoles) < maxExamples {
-			s.FirstHoles = append(s.FirstHoles, Hole{t.full, missing, h.fromMS, h.untilMS})
-		}
-	}
-}
-
-// trimHoles judges half of a topic's holes early: those that are announced, and then the oldest.
-func (t *topic) trimHoles() {
-	for _, onlyAnnounced := range []bool{true, false} {
-		excess := len(t.holes) - maxHoles/2
-		t.holes = slices.DeleteFunc(t.holes, func(h hole) bool {
-			if excess <= 0 || onlyAnnounced && t.announced(h) < h.size() {
-				return false
-			}
-			excess--
-			t.judge(h)
-			return true
-		})
-	}
 }
