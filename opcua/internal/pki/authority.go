@@ -16,7 +16,7 @@ import (
 
 // revocationList is Go's older type, since the newer one refuses lists of version 1, which
 // `openssl ca -gencrl` writes unless it is told to number them.
-type revocationList = pkix.CertificateList //nolint:staticcheck // see above
+type revocationList = pkix.CertificateList
 
 // authorities is the content of a ca_file.
 type authorities struct {
