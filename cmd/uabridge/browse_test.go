@@ -132,7 +132,7 @@ nsu=urn:plant;s="Oven";Temp Oven.Temp_1--x20
 
 func TestBrowseWritesPathsFromWhereItStarts(t *testing.T) {
 	server := startBrowsedPlant(t, sim.Options{})
-	const want = "\uFEFFpath,name,unit,scale from,scale to,bits,enum,comment\nAt,At,,,,,,Point\nTemp 1,Temp_1,,,,,,Double °C\n"
+	const want = "\uFEFFpath,name,unit,scale from,scale to,bits,enum,structure,array,comment\nAt,At,,,,,,,,Point\nTemp 1,Temp_1,,,,,,,,Double °C\n"
 	for _, start := range []string{"Oven", "/Oven/", "ns=2;s=Oven"} {
 		if got := runBrowse(t, 0, server.Endpoint(), start, "--security", "none", "--csv", "--paths"); got != want {
 			t.Errorf("%s gave\n%s", start, got)

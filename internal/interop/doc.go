@@ -22,6 +22,8 @@
 //	          Int32: Station, ReplyStation
 //	          Double: Torque, Setpoint
 //	Types     one value of each type, on request (node-opcua and asyncua)
+//	Hall      Press1 and Press2, on request (node-opcua): the twins of docs/machines.md. Their nodes have
+//	          numeric ids, which they swap at each restart.
 //	Driven    d0, d1, …, on request: Doubles that the test sets, with their timestamps. The server
 //	          prints each value that it samples, and the test can move its clock. Milo has only these.
 //

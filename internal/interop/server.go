@@ -50,6 +50,7 @@ type ServerOptions struct {
 	Rate     float64 // counts a second, up to 1,000; default 10
 	Paused   bool    // the counters stay at 0 until Resume
 	Types    bool    // adds the folder Types
+	Presses  bool    // adds the folder Hall, on node-opcua
 	Driven   int     // adds the folder Driven, with that many variables
 
 	Secure        bool          // offers every policy and mode that the stack has, besides None

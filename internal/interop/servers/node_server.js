@@ -196,6 +196,9 @@ async function main() {
   if (settings.Types) {
     await require("./types.js").addTypes(server, namespace, addFolder(namespace, "Types"));
   }
+  if (settings.Presses) {
+    require("./presses.js").addPresses(addFolder(namespace, "Hall"), settings.Dir);
+  }
   await server.start();
 
   process.on("SIGTERM", () => server.shutdown(0).then(() => process.exit()));

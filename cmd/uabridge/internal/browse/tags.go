@@ -12,7 +12,7 @@ import (
 )
 
 // ToFillIn are the columns that a list of paths has even while they are empty.
-var ToFillIn = []string{"unit", "scale from", "scale to", "bits", "enum"}
+var ToFillIn = []string{"unit", "scale from", "scale to", "bits", "enum", "structure", "array"}
 
 // Tags lists the variables by node id, and names each as a folder tag on the root would.
 func Tags(nodes []opcua.Node, style naming.Style) []tagfile.Row {
