@@ -19,7 +19,7 @@ type Decoder struct {
 	input
 	types  Types
 	result Notification
-	out    []byte // the JSON of all values; when it grows, earlier values keep the old array
+	out    []byte // the JSON of the latest values; earlier ones keep the arrays that they are in
 	quoted []byte // a copy of the JSON that is being moved
 	fields []Field
 	paths  paths
@@ -64,11 +64,27 @@ func (d *Decoder) DecodeRead(ctx context.Context, body []byte) (*Notification, e
 }
 
 func (d *Decoder) begin(ctx context.Context, in input) {
-	d.input, d.ctx, d.typesErr, d.spent = in, ctx, nil, 0
+	d.Release()
+	d.input, d.ctx = in, ctx
+}
+
+// Release ends the last result's validity, so that an idle decoder holds no large message.
+func (d *Decoder) Release() {
+	if d.ctx == nil {
+		return
+	}
+	d.input, d.ctx, d.typesErr, d.spent, d.invalid = input{}, nil, nil, 0, nil
 	d.result = Notification{Values: reuse(d.result.Values, 1<<13), Events: reuse(d.result.Events, 1<<10)}
-	d.out, d.quoted, d.fields = reuse(d.out, 1<<20), reuse(d.quoted, 1<<20), reuse(d.fields, 1<<13)
+	d.out, d.quoted, d.fields = reuseBytes(d.out), reuseBytes(d.quoted), reuse(d.fields, 1<<13)
 	d.paths.trim()
 	clear(d.structures)
+}
+
+func reuseBytes(buffer []byte) []byte {
+	if cap(buffer) > 2*chunkSize {
+		return nil
+	}
+	return buffer[:0]
 }
 
 // reuse empties a buffer, or lets it go if one large message has left it far too big.
@@ -234,6 +250,10 @@ func (d *Decoder) event() {
 
 // beginValue returns where the value's JSON will start.
 func (d *Decoder) beginValue() int {
+	if len(d.out) > chunkSize*3/4 { // growing it would copy the earlier values, which keep each old array alive
+		d.spent += len(d.out)
+		d.out = make([]byte, 0, chunkSize)
+	}
 	d.limit, d.depth, d.spoiled, d.shape = min(d.size()+MaxValueSize, MaxMessageSize), 0, nil, 0
 	return len(d.out)
 }
@@ -247,9 +267,14 @@ func (d *Decoder) endValue(mark int) bool {
 		d.spoil(d.err)
 		d.result.Cause = d.spoiled
 	}
+	d.discard(mark)
+	return false
+}
+
+// discard drops the JSON since mark. It still counts against the limits, since it took time to make.
+func (d *Decoder) discard(mark int) {
 	d.spent += len(d.out) - mark
 	d.out = d.out[:mark]
-	return false
 }
 
 // spoil gives up the present value, but not the position.

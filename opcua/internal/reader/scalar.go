@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -149,6 +150,7 @@ func (d *Decoder) address(expanded bool) {
 
 func (d *Decoder) base64(b []byte) {
 	if d.fits(len(b) / 3 * 4) {
+		d.out = slices.Grow(d.out, base64.StdEncoding.EncodedLen(len(b))+len(`""`))
 		d.out = append(base64.StdEncoding.AppendEncode(append(d.out, '"'), b), '"')
 	}
 }
@@ -197,6 +199,9 @@ func (d *Decoder) escape(s []byte) {
 	if !d.fits(len(s)) {
 		return
 	}
+	if len(s) > chunkSize/4 {
+		d.reserve(s)
+	}
 	done := 0
 	for i := 0; i < len(s); {
 		replacement, size := "", 1
@@ -215,4 +220,18 @@ func (d *Decoder) escape(s []byte) {
 		i += size
 	}
 	d.out = append(d.out, s[done:]...)
+}
+
+// reserve makes room for a long string and its closing quote at once. Growing in steps would allocate
+// five times its size.
+func (d *Decoder) reserve(s []byte) {
+	size := len(s) + 1
+	for _, c := range s {
+		if c < utf8.RuneSelf && escapes[c] != "" {
+			size += len(escapes[c]) - 1
+		}
+	}
+	if d.fits(size - 1) {
+		d.out = slices.Grow(d.out, size)
+	}
 }

@@ -58,8 +58,7 @@ func (d *Decoder) variantElements(element *Member, matrix bool, at *path) {
 	}
 	start, mark := d.pos, len(d.out)
 	d.array(element, length)
-	d.spent += len(d.out) - mark // matrices in matrices are read once for each level
-	d.out = d.out[:mark]
+	d.discard(mark)
 	sizes := d.dimensions(nil)
 	if len(sizes) < 2 || length == 0 {
 		sizes = []int{length}

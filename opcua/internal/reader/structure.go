@@ -65,13 +65,19 @@ func (d *Decoder) structureBody(s *Structure, body []byte, at *path) {
 	if d.spoiled != nil || d.err != nil {
 		return
 	}
-	outer := d.input
+	outer, mark, leaves := d.input, len(d.out), len(d.result.Values)
 	d.input = input{data: body}
 	d.structure(s, at)
 	if d.left() > 0 {
 		d.fail(errLeftOver)
 	}
-	if d.err != nil && d.spoiled == nil {
+	switch {
+	case d.err == nil || d.spoiled != nil:
+	case s.Doubtful:
+		d.discard(mark)
+		d.result.Values = d.result.Values[:leaves]
+		d.opaqueBody(body, at)
+	default:
 		d.spoil(fmt.Errorf("a value doesn't fit the server's definition of %.100q: %w", s.Name, d.err))
 	}
 	d.input = outer
@@ -144,12 +150,12 @@ func (d *Decoder) member(m *Member, absent bool, at *path) {
 	case m.Rank == 0:
 		d.single(m, at)
 	case m.Rank == 1 && d.splits(at):
-		d.elements(m, []int{d.count()}, at)
+		d.elements(m, []int{d.length(m)}, at)
 	case d.splits(at):
 		d.elements(m, d.dimensions(nil), at)
 	case m.Rank == 1:
 		start, mark := d.beginLeaf(at)
-		d.array(m, d.count())
+		d.array(m, d.length(m))
 		d.textLeaf(at, m.Type, true, start, mark)
 	default:
 		var room [4]int
@@ -159,4 +165,11 @@ func (d *Decoder) member(m *Member, absent bool, at *path) {
 		d.reshape(mark, product(sizes), sizes)
 		d.textLeaf(at, m.Type, true, start, mark)
 	}
+}
+
+func (d *Decoder) length(m *Member) int {
+	if m.Length > 0 {
+		return int(m.Length)
+	}
+	return d.count()
 }

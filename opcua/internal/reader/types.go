@@ -63,6 +63,8 @@ type Structure struct {
 	Name    string
 	Layout  Layout
 	Members []Member
+	// Doubtful makes a value that doesn't fit opaque, not undecodable: dictionaries are often wrong.
+	Doubtful bool
 }
 
 // Member is a field of a structure. Its name is unique there.
@@ -71,6 +73,7 @@ type Member struct {
 	Type      Builtin
 	Structure *Structure // with the Type ExtensionObject: encoded in place, with no header
 	Rank      int32      // the number of dimensions; 0 for a scalar
+	Length    int32      // with Rank 1: a fixed number of elements, which isn't sent
 	Optional  bool
 }
 

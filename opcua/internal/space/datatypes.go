@@ -7,6 +7,7 @@ import (
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
 
+	"github.com/uabridge/uabridge/opcua/internal/dictionary"
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 )
@@ -24,6 +25,7 @@ type catalog struct {
 	types     map[nodeid.ID]*dataType
 	encodings map[nodeid.ID]*reader.Structure // nil where the server doesn't say
 	owners    map[nodeid.ID]nodeid.ID         // each encoding's data type, once all were searched
+	library   library
 }
 
 // dataType is a DataType node.
@@ -40,6 +42,7 @@ type dataType struct {
 func newCatalog(s *Space) *catalog {
 	c := &catalog{space: s, lock: newLock(), room: newBudget()}
 	c.types, c.encodings = standardTypes()
+	c.library.parsed = map[nodeid.ID]*dictionary.Dictionary{}
 	return c
 }
 

@@ -3,9 +3,11 @@ package space
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/gopcua/opcua/ua"
 
@@ -17,7 +19,13 @@ import (
 // read has a Bad status. Each Handle is the node's place in nodes.
 func (s *Space) Read(ctx context.Context, nodes []nodeid.ID) ([][]reader.Value, error) {
 	results, room := make([][]reader.Value, len(nodes)), newBudget()
+	var byteStrings []*entry
+	var places []int
 	err := s.eachValue(ctx, nodes, func(i int, leaves []reader.Value) error {
+		if v := &leaves[0]; v.Field == nil && !v.Array && v.Type == reader.ByteString.String() {
+			local, _ := s.state.Load().local(nodes[i])
+			byteStrings, places = append(byteStrings, &entry{Node: &Node{}, local: local}), append(places, i)
+		}
 		results[i] = slices.Clone(leaves)
 		for at := range leaves {
 			v := &results[i][at]
@@ -28,10 +36,29 @@ func (s *Space) Read(ctx context.Context, nodes []nodeid.ID) ([][]reader.Value, 
 		}
 		return nil
 	})
+	if err == nil && byteStrings != nil {
+		err = s.findTypes(ctx, room, byteStrings)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read values: %w", err)
 	}
+	for i, e := range byteStrings {
+		if e.Shape == reader.ShapeBytes {
+			asByteArray(&results[places[i]][0])
+		}
+	}
 	return results, nil
+}
+
+// asByteArray does what ShapeBytes would have. Reading again could give a value from another moment.
+func asByteArray(v *reader.Value) {
+	var elements []byte
+	_ = json.Unmarshal(v.JSON, &elements) // the decoder has only just encoded it
+	text := []byte(`"[`)
+	for _, b := range elements {
+		text = append(strconv.AppendUint(text, uint64(b), 10), ',')
+	}
+	v.Type, v.Array, v.JSON = reader.Byte.String(), true, append(bytes.TrimSuffix(text, []byte(",")), `]"`...)
 }
 
 // eachValue visits the leaves of each node's value, which are valid only during the visit.

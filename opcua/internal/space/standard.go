@@ -80,3 +80,13 @@ func standardTypes() (map[nodeid.ID]*dataType, map[nodeid.ID]*reader.Structure) 
 	}
 	return types, encodings
 }
+
+// standardMembers says how a dictionary's field of one of those types is encoded, by the type's name.
+var standardMembers = func() map[string]reader.Member {
+	types, _ := standardTypes()
+	members := map[string]reader.Member{"ExtensionObject": {Type: reader.ExtensionObject}, "Variant": {Type: reader.Variant}}
+	for _, t := range types {
+		members[t.name] = reader.Member{Type: t.builtin, Structure: t.structure}
+	}
+	return members
+}()

@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,8 +16,8 @@ import (
 // memberCost is about the memory that one field of a definition takes.
 const memberCost = 192
 
-// Structure returns the layout behind an ExtensionObject's type id, or nil if the server doesn't
-// describe it in full.
+// Structure returns the layout behind an ExtensionObject's type id, or nil if neither the server's
+// definitions nor its dictionaries describe it in full.
 func (s *Space) Structure(ctx context.Context, encoding nodeid.ID) (*reader.Structure, error) {
 	c := s.state.Load().types
 	if err := c.lock.acquire(ctx); err != nil {
@@ -30,6 +31,11 @@ func (s *Space) Structure(ctx context.Context, encoding nodeid.ID) (*reader.Stru
 	owner, err := c.owner(ctx, encoding)
 	if err == nil {
 		structure, err = c.assemble(ctx, owner)
+	}
+	if err == nil && (structure == nil || len(structure.Members) == 0) { // a definition may be only an empty shell
+		var older *reader.Structure
+		older, err = c.fromDictionary(ctx, encoding, owner)
+		structure = cmp.Or(older, structure)
 	}
 	if err != nil {
 		return nil, err
