@@ -45,5 +45,5 @@ func startModel(t testing.TB, stack Stack, cmd *exec.Cmd) (endpoint, report stri
 	t.Helper()
 	port := freePorts(t, 1)[0]
 	cmd.Args, cmd.Dir = append(cmd.Args, strconv.Itoa(port)), filepath.Join(root, "internal", "interop")
-	return fmt.Sprint("opc.tcp://127.0.0.1:", port), start(t, string(stack), cmd).await("model: listening")
+	return fmt.Sprint("opc.tcp://127.0.0.1:", port), start(t, string(stack), cmd, nil).await("model: listening")
 }

@@ -20,8 +20,8 @@ function partsOf(node, depth) {
   if (!node || depth === 0) {
     return [];
   }
-  const typed = /** @type {opcua.UAObject & opcua.UAObjectType} */ (node);
   const isType = node.nodeClass === NodeClass.ObjectType || node.nodeClass === NodeClass.VariableType;
+  const base = isType ? /** @type {opcua.UAObjectType} */ (node).subtypeOfObj : /** @type {opcua.UAObject} */ (node).typeDefinitionObj;
   const own = node.getAggregates().flatMap((part) => {
     const name = part.browseName.name ?? "";
     if (name.startsWith("<") || part.nodeClass === NodeClass.Method) {
@@ -29,7 +29,7 @@ function partsOf(node, depth) {
     }
     return [name, ...partsOf(part, depth - 1).map((below) => `${name}.${below}`)];
   });
-  return [...new Set([...own, ...partsOf(isType ? typed.subtypeOfObj : typed.typeDefinitionObj, depth)])];
+  return [...new Set([...own, ...partsOf(base, depth)])];
 }
 
 /** @param {opcua.UAObject} plant @param {string} specification @param {string} typeName @param {string} browseName */

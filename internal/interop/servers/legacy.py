@@ -31,7 +31,7 @@ class Plant:
         await self.parent(path).add_property(*self.names(path), ua.Variant(value, kind))
 
     async def structure(self, path: str, of: StructNode, body: bytes) -> Node:
-        value = ua.ExtensionObject(TypeId=of.node_ids[2], Body=body)
+        value = ua.ExtensionObject(TypeId=of.node_ids[2], Body=ua.ByteString(body))
         return await self.variable(path, value, Type.ExtensionObject, of.data_type)
 
     async def set_status(self, node: Node, value: ua.Variant, status: int) -> None:
@@ -46,12 +46,12 @@ async def add_structures(plant: Plant) -> None:
     dictionary = DataTypeDictionaryBuilder(plant.server, plant.index, NAMESPACE, "Types")
     await dictionary.init()
     motor = await dictionary.create_data_type("Motor")
-    motor.add_field("Rpm", Type.Int16)
-    motor.add_field("Warm", Type.Boolean)
+    motor.add_field("Rpm", "Int16")
+    motor.add_field("Warm", "Boolean")
     mixer = await dictionary.create_data_type("Mixer")
-    mixer.add_field("Recipe", Type.String)
+    mixer.add_field("Recipe", "String")
     mixer.add_field("Drive", motor)
-    mixer.add_field("Doses", Type.Float, is_array=True)
+    mixer.add_field("Doses", "Float", is_array=True)
     vendor = await dictionary.create_data_type("Vendor")
     vendor.add_field("Inner", "Unpublished")
     batch = await dictionary.create_data_type("Batch")
