@@ -121,7 +121,10 @@ func (s section) nodeOrPath(example string) (opcua.NodeID, Path) {
 	if path := s.get("path"); path.given() || s.excuses("path") {
 		return opcua.NodeID{}, path.browsePath()
 	}
-	return s.need("node", example).node(), ""
+	if !s.get("node").given() && !s.excuses("node") {
+		s.failAt(s.Line, fmt.Sprintf("%s needs node or path, as in `node: %s` or `path: Hydraulics/Pressure`", s.what, example))
+	}
+	return s.get("node").node(), ""
 }
 
 // address reads a node id, or {path: NAMES} below m's root.

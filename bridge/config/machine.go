@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/config/internal/tree"
 	"github.com/uabridge/uabridge/opcua"
 )
 
@@ -96,6 +97,8 @@ func readMachines(list value, source *Source) {
 		s.requires("browse_name", "root")
 		if root := s.get("root"); root.given() {
 			m.Root = root.address(nil)
+		} else if slices.ContainsFunc(s.Items, func(n tree.Node) bool { return n.Key == "root" }) {
+			root.fail("this is empty: give a node id or {path: Line1/Press}, or leave the key out for Objects")
 		}
 		s.claimPlace(m.Location, s.get("location"), "machine")
 		readCarried(s, source, m, s.get("interval").duration(source.Interval))

@@ -114,6 +114,7 @@ func TestAMistakeInAMachineOrAShapeGivesItsLineAndTheFix(t *testing.T) {
 		{oneSource + machines + "{location: _x, tags: i=2}", "8", "starts with _"},
 		{oneSource + machines + "{location: c, root: i=5}", "8", "tags: [{path: .}]"},
 		{oneSource + machines + "{location: c, root: Line/Press, tags: i=2}", "8", "write {path: Line/Press}"},
+		{oneSource + machines + "{location: c, root: , tags: i=2}", "8", "root: this is empty"},
 		{tag + "node: i=1}", "7", "not both"},
 		{oneSource + "    tags: {path: ns=2;s=A}", "6", "is a node id"},
 		{tag + "name: a}\n      - {path: B, name: a}", "8", "share its name"},
