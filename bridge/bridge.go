@@ -12,16 +12,20 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/exchange"
-	"github.com/uabridge/uabridge/bridge/internal/forward"
 	"github.com/uabridge/uabridge/bridge/internal/source"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
 )
 
-// farewell is how long a stop waits for the disk, and then for the broker, to take the news of it.
-const farewell = time.Second
+const (
+	// announceTime is how long a stop waits for the disk to take the news of it.
+	announceTime = time.Second
+	// fullDiskPoll is how often a stop looks whether it waits for a full disk.
+	fullDiskPoll = 2 * time.Second
+)
 
 // Options are what a Bridge needs besides its configuration.
 type Options struct {
@@ -36,7 +40,7 @@ type Bridge struct {
 	log          zerolog.Logger
 	started      time.Time
 	spool        *spool.Spool
-	forwarder    *forward.Forwarder
+	deliverer    *deliver.Deliverer
 	certificates *opcua.Certificates
 	exchange     atomic.Pointer[exchange.Exchange]
 	reloads      chan reload
@@ -44,7 +48,7 @@ type Bridge struct {
 	stopped      chan struct{} // Run has ended
 
 	// Run's goroutine owns these.
-	forwarding *task
+	delivering *task
 	removals   map[string]*task
 
 	mu      sync.Mutex // Run's goroutine changes the following under it, and may read them without
@@ -95,8 +99,9 @@ func New(cfg *config.Config, o Options) (*Bridge, error) {
 		return nil, err
 	}
 	return &Bridge{
-		options: o, log: o.Log, started: time.Now(), spool: sp, forwarder: forward.New(sp, o.Log), certificates: certificates,
-		reloads: make(chan reload), failed: make(chan error, 1), stopped: make(chan struct{}), removals: map[string]*task{},
+		options: o, log: o.Log, started: time.Now(), spool: sp, certificates: certificates,
+		deliverer: deliver.New(sp, sp.Reader(spool.MainReader), o.Log),
+		reloads:   make(chan reload), failed: make(chan error, 1), stopped: make(chan struct{}), removals: map[string]*task{},
 		config: cfg, loaded: status.Config{Path: cfg.Path, LoadedMS: time.Now().UnixMilli()}, sources: map[string]runningSource{},
 	}, nil
 }
@@ -107,15 +112,16 @@ func openSpool(cfg *config.Config, o Options) (*spool.Spool, error) {
 			return nil, err
 		}
 	}
-	return spool.Open(spool.Options{Dir: cfg.SpoolDir(), MaxSize: cfg.Spool.MaxSize, Log: o.Log, Disk: o.Disk})
+	return spool.Open(spool.Options{Dir: cfg.SpoolDir(), MaxSize: cfg.Spool.MaxSize, Keep: deliver.Keep, Log: o.Log, Disk: o.Disk})
 }
 
 // Run works until ctx ends, and then stops within seconds whatever the servers and the broker do.
 // It fails only when the disk does. Call it once.
 func (b *Bridge) Run(ctx context.Context) error {
 	defer close(b.stopped)
+	defer context.AfterFunc(ctx, b.closeIfDiskFull)()
 	closeControl := b.serveControl()
-	b.apply(b.config, b.certificates)
+	b.apply(ctx, b.config, b.certificates)
 	err := b.serve(ctx)
 	closeControl()
 	b.stop()
@@ -123,6 +129,20 @@ func (b *Bridge) Run(ctx context.Context) error {
 		err = closeErr
 	}
 	return err
+}
+
+// closeIfDiskFull ends a stop that waits for a full disk, as it may during a start or a reload.
+func (b *Bridge) closeIfDiskFull() {
+	for {
+		select {
+		case <-b.stopped:
+			return
+		case <-time.After(fullDiskPoll):
+			if b.spool.Stats().DiskFull {
+				_ = b.spool.Close() // Run gets the same error from its own Close
+			}
+		}
+	}
 }
 
 func (b *Bridge) serve(ctx context.Context) error {
@@ -138,7 +158,7 @@ func (b *Bridge) serve(ctx context.Context) error {
 		case err := <-b.failed:
 			return err
 		case r := <-b.reloads:
-			r.done <- b.reload(r.config, r.err)
+			r.done <- b.reload(ctx, r.config, r.err)
 		case <-ticker.C:
 			warning := b.Status().Spool.Warning
 			if warning != "" && !warned {
@@ -169,16 +189,11 @@ func (b *Bridge) stop() {
 		tasks = append(tasks, removal)
 	}
 	stopAll(tasks...)
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	ctx, cancel := context.WithTimeout(context.Background(), announceTime)
 	defer cancel()
 	for _, s := range b.sources {
 		s.Announce(ctx, false)
 	}
-	for deadline := time.Now().Add(farewell); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		link, _ := b.forwarder.Status()
-		if stats := b.spool.Stats(); stats.Backlog+stats.UrgentBacklog == 0 || !link.Connected {
-			break
-		}
-	}
-	stopAll(b.forwarding)
+	b.deliverer.Finish()
+	stopAll(b.delivering)
 }

@@ -23,8 +23,8 @@ import (
 // The spool is one process's alone. So while a bridge runs, Export and Retry ask it, through a
 // socket in the data folder that only the folder's owner can use.
 
-// chores are what can be done to a spool, by name.
-var chores = map[string]func(context.Context, *config.Config, *spool.Spool, io.Writer) error{
+// commands are what can be done to a spool, by name.
+var commands = map[string]func(context.Context, *config.Config, *spool.Spool, io.Writer) error{
 	"export": func(_ context.Context, cfg *config.Config, sp *spool.Spool, out io.Writer) error {
 		return export.Write(out, cfg, sp)
 	},
@@ -37,18 +37,18 @@ var chores = map[string]func(context.Context, *config.Config, *spool.Spool, io.W
 	},
 }
 
-// errorTrailer follows a chore's output if it failed.
-const errorTrailer = "Chore-Error"
+// errorTrailer follows a command's output if it failed.
+const errorTrailer = "Command-Error"
 
 // Export writes all that the broker hasn't confirmed as JSON lines, whether or not a bridge runs.
 func Export(ctx context.Context, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
-	return doChore(ctx, "export", cfg, log, out)
+	return runCommand(ctx, "export", cfg, log, out)
 }
 
 // Retry puts what the broker rejected back into the queue, and returns how many messages those are.
 func Retry(ctx context.Context, cfg *config.Config, log zerolog.Logger) (int, error) {
 	var out strings.Builder
-	if err := doChore(ctx, "retry", cfg, log, &out); err != nil {
+	if err := runCommand(ctx, "retry", cfg, log, &out); err != nil {
 		return 0, err
 	}
 	return strconv.Atoi(out.String())
@@ -56,7 +56,7 @@ func Retry(ctx context.Context, cfg *config.Config, log zerolog.Logger) (int, er
 
 func controlPath(cfg *config.Config) string { return filepath.Join(cfg.DataDir, "control") }
 
-func doChore(ctx context.Context, name string, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
+func runCommand(ctx context.Context, name string, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
 	if _, err := os.Stat(cfg.SpoolDir()); err != nil {
 		return fmt.Errorf("there is no spool to be read: %w", err)
 	}
@@ -68,7 +68,7 @@ func doChore(ctx context.Context, name string, cfg *config.Config, log zerolog.L
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = sp.Close() })()
-	return errors.Join(chores[name](ctx, cfg, sp, out), sp.Close())
+	return errors.Join(commands[name](ctx, cfg, sp, out), sp.Close())
 }
 
 func askBridge(ctx context.Context, conn net.Conn, name string, out io.Writer) error {
@@ -112,13 +112,13 @@ func (b *Bridge) serveControl() (end func()) {
 		return func() {}
 	}
 	routes := http.NewServeMux()
-	for name, chore := range chores {
+	for name, command := range commands {
 		routes.HandleFunc("POST /"+name, func(w http.ResponseWriter, r *http.Request) {
 			b.mu.Lock()
 			cfg := b.config
 			b.mu.Unlock()
 			w.Header().Set("Trailer", errorTrailer)
-			if err := chore(r.Context(), cfg, b.spool, w); err != nil {
+			if err := command(r.Context(), cfg, b.spool, w); err != nil {
 				w.Header().Set(errorTrailer, err.Error())
 			}
 		})

@@ -137,7 +137,7 @@ func TestAFullSpoolGivesUpItsOldestValuesWithAGap(t *testing.T) {
 		r.set("a", noise(200<<10))
 		r.awaitStored(int64(made + 1))
 	}
-	contains(t, r.bridge.Status().Spool.Problem, "give way")
+	contains(t, r.bridge.Status().Spool.Problem, "are deleted")
 	r.broker.Restore()
 	r.await("an empty spool", func() bool { return r.bridge.Status().Spool.Backlog == 0 })
 	announced := *r.expectGaps("spool_full")[0].Values

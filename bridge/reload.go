@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/exchange"
 	"github.com/uabridge/uabridge/bridge/internal/source"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 type reload struct {
@@ -32,7 +34,7 @@ func (b *Bridge) Reload(cfg *config.Config, loadErr error) error {
 	}
 }
 
-func (b *Bridge) reload(cfg *config.Config, err error) error {
+func (b *Bridge) reload(ctx context.Context, cfg *config.Config, err error) error {
 	certificates := b.certificates
 	switch {
 	case err != nil:
@@ -51,10 +53,10 @@ func (b *Bridge) reload(cfg *config.Config, err error) error {
 	if sameIdentity(certificates, b.certificates) {
 		certificates = b.certificates
 	}
-	stopAll(b.forwarding)
 	b.exchange.Load().Stop()
+	stopAll(b.delivering)
 	b.spool.SetMaxSize(cfg.Spool.MaxSize)
-	b.apply(cfg, certificates)
+	b.apply(ctx, cfg, certificates)
 	b.log.Info().Str("file", cfg.Path).Msg("the configuration is applied")
 	return nil
 }
@@ -68,9 +70,10 @@ func sameIdentity(a, b *opcua.Certificates) bool {
 	return err == nil && err2 == nil && ours.SHA256 == theirs.SHA256
 }
 
-// apply starts the forwarder and the exchange, and brings the sources in line with cfg. One whose
+// apply starts the delivery and the exchange, and brings the sources in line with cfg. One whose
 // connection is unchanged keeps it.
-func (b *Bridge) apply(cfg *config.Config, certificates *opcua.Certificates) {
+func (b *Bridge) apply(ctx context.Context, cfg *config.Config, certificates *opcua.Certificates) {
+	b.startDelivering(cfg) // first, as all else may have to wait for a full disk
 	reconnect := cfg.Location != b.config.Location || certificates != b.certificates
 	kept := map[string]runningSource{}
 	var ending []*task
@@ -85,7 +88,7 @@ func (b *Bridge) apply(cfg *config.Config, certificates *opcua.Certificates) {
 	stopAll(ending...)
 	b.remove(cfg)
 	b.certificates = certificates
-	b.forwarding = startTask(func(ctx context.Context) { b.fail(b.forwarder.Run(ctx, cfg)) })
+	b.fail(relocate(ctx, b.spool, cfg))
 	x := exchange.Start(context.Background(), cfg, b.spool, b.log)
 	b.exchange.Store(x)
 	for _, c := range cfg.Sources {
@@ -102,6 +105,14 @@ func (b *Bridge) apply(cfg *config.Config, certificates *opcua.Certificates) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.config, b.sources, b.loaded = cfg, kept, status.Config{Path: cfg.Path, LoadedMS: time.Now().UnixMilli()}
+}
+
+func (b *Bridge) startDelivering(cfg *config.Config) {
+	options := cfg.UNS.Options()
+	options.Log = b.log
+	b.delivering = startTask(func(ctx context.Context) {
+		b.fail(b.deliverer.Run(ctx, deliver.Options{Config: cfg, Destination: kafka.New(options, cfg.UNS.MaxRate), Status: b.Status}))
+	})
 }
 
 func (b *Bridge) newSource(cfg *config.Config, c config.Source) *source.Source {

@@ -29,7 +29,9 @@ func (b *Bridge) Status() status.Status {
 		NowMS: time.Now().UnixMilli(), UptimeSeconds: time.Since(b.started).Seconds(),
 		Collecting: b.spool.Err() == nil && stats.Stalled < stuck && !stats.DiskFull,
 	}
-	st.UNS, st.GapsByCause = b.forwarder.Status()
+	st.UNS, st.GapsByCause = b.deliverer.Status()
+	st.UNS.Brokers, st.UNS.Topic = cfg.UNS.Brokers, cfg.UNS.Topic
+	reader := b.spool.Reader(spool.MainReader)
 	st.Delivering = st.UNS.Connected
 	rate := 0.0
 	for _, c := range cfg.Sources {
@@ -38,9 +40,12 @@ func (b *Bridge) Status() status.Status {
 		if s, ok := sources[c.Name]; ok {
 			source = s.Status()
 		}
+		complete := reader.Complete(c.Name)
+		source.CompleteFromMS, source.CompleteUntilMS = complete.From, complete.Until
 		st.Sources, rate = append(st.Sources, source), rate+source.ValuesPerSecond
 	}
 	st.Spool = spoolStatus(stats, rate, st.Delivering)
+	st.Spool.CatchUpSeconds = b.deliverer.CatchUp()
 	st.Gaps = gapStatus(b.spool.RecentGaps(), st.NowMS)
 	if x := b.exchange.Load(); x != nil {
 		st.Exchange = x.Status()
@@ -64,7 +69,7 @@ func spoolStatus(stats spool.Stats, rate float64, delivering bool) status.Spool 
 	st.HoursLeft = &hours
 	halfFull := float64(stats.Backlog)*stats.BytesPerValue > float64(stats.RoomBytes)
 	if st.Problem == "" && (halfFull || !delivering && stats.OldestAge > time.Minute && hours < 24) {
-		st.Warning = fmt.Sprintf("with no broker, the oldest values give way in about %.1f hours: restore the uplink, or raise spool.max_size", hours)
+		st.Warning = fmt.Sprintf("with no broker, the oldest values are deleted in about %.1f hours: restore the uplink, or raise spool.max_size", hours)
 	}
 	return st
 }

@@ -1,55 +1,68 @@
 package spool
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
-// What a rejected item is. Its record has the time, the reason and this first.
+// What a rejected item is. Its record has the time, the reason and then this,
+// plus asideKinds times the reader's id.
 const (
 	asideValue = iota
 	asideGap
 	asideMessage
+	asideKinds = 4
 )
 
-// Rejected values may take an eighth of the spool's size and unreadable bytes
+// What is rejected may take an eighth of the spool's size and unreadable bytes
 // a sixteenth, each up to maxAsideBytes.
 const maxAsideBytes = 128 << 20
 
-// tagOf returns the tag in SOURCE.CONTRACT.TAG, or nil for another form.
-func tagOf(source, topic string) []string {
-	rest, ok := strings.CutPrefix(topic, source+".")
-	if _, tag, found := strings.Cut(rest, "."); ok && found {
-		return []string{tag}
-	}
-	return nil
+// setAside holds what can't be delivered, for Export and Retry.
+type setAside struct {
+	refused    shelf // messages that the first reader's broker rejected; never deleted
+	rejected   shelf // all else that a broker rejected
+	unreadable shelf
+	discarded  int64 // items deleted for room since Open
 }
 
-func (s *Spool) setValuesAside(t *transaction, r *reading, reasons map[int]string) {
-	rows, lost, tags := s.topics.snapshot(), losses{}, map[string][]string{}
-	untagged := map[string]bool{}
+func (r *Reader) asideRecord(ms int64, reason string, kind uint64) record {
+	r.rejected++
+	return record(nil).int(ms).text(reason).uint(kind + asideKinds*r.id)
+}
+
+func (r *Reader) setValuesAside(t *transaction, values []Stored, reasons map[int]string) {
+	rows, lost := r.spool.topics.snapshot(), losses{}
 	for _, i := range slices.Sorted(maps.Keys(reasons)) {
-		v := r.values[i]
-		topic := rows[v.Topic]
-		s.marks.rejected.push(t, record(nil).int(t.stamp.wall).text(reasons[i]).uint(asideValue).stored(v))
-		lost.add(topic.Source, CauseRejected, v.Time)
-		tag := tagOf(topic.Source, topic.Name)
-		tags[topic.Source] = append(tags[topic.Source], tag...)
-		untagged[topic.Source] = untagged[topic.Source] || tag == nil
+		v := values[i]
+		r.spool.aside.rejected.push(t, r.asideRecord(t.stamp.wall, reasons[i], asideValue).stored(v))
+		gap := lost.add(rows.place(v.Topic), CauseRejected, v.Time)
+		gap.Tags = append(gap.Tags, rows[v.Topic].name)
 	}
-	for source, gap := range lost {
-		if !untagged[source] {
-			gap.Tags = tags[source]
+	r.addLosses(lost)
+}
+
+func (r *Reader) setUrgentAside(t *transaction, u Urgent, reasons map[int]string) {
+	s := r.spool
+	for _, i := range slices.Sorted(maps.Keys(reasons)) {
+		if i < len(u.Gaps) { // no gap for a gap: that would never end
+			s.aside.rejected.push(t, r.asideRecord(t.stamp.wall, reasons[i], asideGap).gap(u.Gaps[i]))
+			s.log.Error().Str("cause", u.Gaps[i].Cause).Str("reason", reasons[i]).Msg("the broker rejected a gap; it is set aside")
+			continue
 		}
+		it, to := u.items[u.messages[i-len(u.Gaps)]], &s.aside.rejected
+		if r == s.readers[0] {
+			to, s.outbox.refused[keyNumber(it.key)] = &s.aside.refused, true
+		}
+		q := it.queued()
+		to.push(t, r.asideRecord(q.time, reasons[i], asideMessage).message(q.Message))
+		r.addGap(q.gap(CauseRejected))
 	}
-	s.addLosses(t, lost)
 }
 
 // setOrphansAside keeps values whose topic was lost, and so can't be sent.
-func (s *Spool) setOrphansAside(t *transaction, orphans []Stored) {
+func (r *Reader) setOrphansAside(t *transaction, orphans []Stored) {
 	var (
 		lines []byte
 		span  extent
@@ -59,20 +72,21 @@ func (s *Spool) setOrphansAside(t *transaction, orphans []Stored) {
 		span.add(v.Time)
 	}
 	if span.set {
-		s.keepUnreadable(t, lines)
-		s.addGap(t, Gap{Cause: CauseDamaged, From: span.from, Until: span.until, Values: -1})
+		r.spool.aside.keepUnreadable(t, lines)
+		r.addGap(Gap{Cause: CauseDamaged, From: span.from, Until: span.until, Values: -1})
 	}
 }
 
-func (s *Spool) keepUnreadable(t *transaction, data []byte) {
-	s.marks.unreadable.push(t, record(nil).int(t.stamp.wall).bytes(data))
+func (a *setAside) keepUnreadable(t *transaction, data []byte) {
+	a.unreadable.push(t, record(nil).int(t.stamp.wall).bytes(data))
 }
 
 // rejectedItem decodes an item of the rejected or the refused shelf.
-func (s *Spool) rejectedItem(it item) Exported {
+func (s *Spool) rejectedItem(it item) (e Exported, reader uint64) {
 	f := fields(it.value)
-	e := Exported{Time: f.int(), Reason: f.text(), Rejected: true}
-	switch f.uint() {
+	e = Exported{Time: f.int(), Reason: f.text(), Rejected: true}
+	kind := f.uint()
+	switch kind % asideKinds {
 	case asideValue:
 		e.Value = new(f.stored())
 		e.Topic = s.Topic(e.Value.Topic)
@@ -81,17 +95,27 @@ func (s *Spool) rejectedItem(it item) Exported {
 	default:
 		e.Message = new(f.message())
 	}
-	return e
+	return e, kind / asideKinds
 }
 
-// boundAside makes the oldest of what is set aside give way, though never the
-// newest item. A rejected value that goes gets a second gap, as it can no
-// longer be retried.
+// takeRejected removes an item from its shelf. The reader is nil if it was removed.
+func (s *Spool) takeRejected(t *transaction, from *shelf, it item) (Exported, *Reader) {
+	from.remove(t, it)
+	e, id := s.rejectedItem(it)
+	r := s.readerByID(id)
+	if r != nil {
+		r.rejected -= min(r.rejected, 1)
+	}
+	return e, r
+}
+
+// boundAside deletes the oldest of what is set aside, though never the newest
+// item. A rejected value that goes gets a second gap, as it can no longer be retried.
 func (s *Spool) boundAside() error {
-	if err := s.bound(&s.marks.rejected, s.maxSize.Load()/8); err != nil {
+	if err := s.bound(&s.aside.rejected, s.maxSize.Load()/8); err != nil {
 		return err
 	}
-	return s.bound(&s.marks.unreadable, s.maxSize.Load()/16)
+	return s.bound(&s.aside.unreadable, s.maxSize.Load()/16)
 }
 
 func (s *Spool) bound(from *shelf, size int64) error {
@@ -106,17 +130,13 @@ func (s *Spool) bound(from *shelf, size int64) error {
 			return err
 		}
 		err = s.commit(func(t *transaction) {
-			lost, count := losses{}, 0
+			count := 0
 			for ; count < len(items) && over(); count++ {
-				from.remove(t, items[count])
-				if from.prefix == rejectedPrefix {
-					s.noteDiscarded(lost, items[count])
-				}
+				s.discard(t, from, items[count])
 			}
-			s.addLosses(t, lost)
-			s.room.litter = true
-			s.stats.Discarded += int64(count)
-			s.log.Warn().Int("count", count).Msg("the oldest of the rejected or unreadable data gave way; uabridge spool export saves the rest")
+			s.room.unfreed = true
+			s.aside.discarded += int64(count)
+			s.log.Warn().Int("count", count).Msg("the oldest of the rejected or unreadable data was deleted; uabridge spool export saves the rest")
 		})
 		if err != nil {
 			return err
@@ -125,76 +145,10 @@ func (s *Spool) bound(from *shelf, size int64) error {
 	return nil
 }
 
-func (s *Spool) noteDiscarded(lost losses, it item) {
-	if e := s.rejectedItem(it); e.Value != nil {
-		lost.add(e.Topic.Source, CauseFull, e.Value.Time)
-	}
-}
-
-// Retry puts what the broker rejected back into the queues, unchanged, and
-// returns how much that was. Values queue behind the present backlog.
-func (s *Spool) Retry(ctx context.Context) (int, error) {
-	s.retryMu.Lock()
-	defer s.retryMu.Unlock()
-	total := 0
-	for _, from := range []*shelf{&s.marks.refused, &s.marks.rejected} {
-		s.mu.Lock()
-		upper := numberKey(from.prefix, from.last+1) // what is rejected again stays
-		s.mu.Unlock()
-		for more := true; more; {
-			moved, found, err := s.retryPage(ctx, from, upper)
-			if err != nil {
-				return total, fmt.Errorf("retry: %w", err)
-			}
-			total, more = total+moved, found
-		}
-	}
-	return total, nil
-}
-
-func (s *Spool) retryPage(ctx context.Context, from *shelf, upper []byte) (moved int, found bool, err error) {
-	s.mu.Lock()
-	discarded := s.stats.Discarded
-	s.mu.Unlock()
-	if err := s.awaitCommit(); err != nil {
-		return 0, false, err
-	}
-	items, err := s.page(ctx, numberKey(from.prefix, 0), upper)
-	if err != nil || len(items) == 0 {
-		return 0, false, err
-	}
-	var count int
-	err = s.submit(ctx, &request{needsRoom: true, apply: func(t *transaction) error {
-		if s.stats.Discarded == discarded { // else some of the items are gone: read again
-			s.requeue(t, from, items)
-			count = len(items)
-		}
-		return nil
-	}})
-	if err != nil {
-		return 0, false, err
-	}
-	return count, true, nil
-}
-
-func (s *Spool) requeue(t *transaction, from *shelf, items []item) {
-	rows, started := s.topics.snapshot(), false
-	for _, it := range items {
+func (s *Spool) discard(t *transaction, from *shelf, it item) {
+	if from.prefix == unreadablePrefix {
 		from.remove(t, it)
-		switch e := s.rejectedItem(it); {
-		case e.Gap != nil:
-			s.gaps.add(t, *e.Gap, gapSealed)
-		case e.Message != nil:
-			s.marks.queue.push(t, record(nil).int(e.Time).message(*e.Message))
-			s.exposure.recent.add(e.Time)
-		case rows.known(e.Value.Topic):
-			if !started {
-				s.startBatch(t, Cursor{})
-				started = true
-			}
-			s.putValue(t, rows[e.Value.Topic].series, e.Value, true)
-		default:
-			s.keepUnreadable(t, it.value)
-		}
+	} else if e, r := s.takeRejected(t, from, it); e.Value != nil && r != nil {
+		r.addGap(Gap{Location: e.Topic.Location, Source: e.Topic.Source, Cause: CauseFull, From: e.Value.Time, Until: e.Value.Time, Values: 1})
 	}
 }

@@ -5,10 +5,13 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/spool/spooltest"
 )
+
+var keep = flag.Duration("keep", 5*time.Minute, "how far the benchmarks' reader can go back")
 
 var backlogValues = flag.Int("backlog", 4_000_000, "how many values BenchmarkOpen holds")
 
@@ -51,13 +54,15 @@ func (p *plant) notify(b *testing.B) {
 }
 
 func forward(b *testing.B, s *spool.Spool) {
-	span, err := s.Next(b.Context(), 10_000, func(spool.Stored) {})
+	r := mainReader(s)
+	values, err := r.Next(b.Context(), 10_000)
 	must(b, err)
-	must(b, s.Confirm(span, nil))
+	r.Heard(nil)
+	must(b, r.Confirm(b.Context(), spool.Confirmation{Count: len(values)}))
 }
 
 func openReal(b *testing.B, path string) *spool.Spool {
-	s, err := spool.Open(spool.Options{Dir: path})
+	s, err := spool.Open(spool.Options{Dir: path, Keep: *keep})
 	must(b, err)
 	b.Cleanup(func() { must(b, s.Close()) })
 	return s

@@ -8,8 +8,8 @@ import (
 	"github.com/uabridge/uabridge/spool/internal/store"
 )
 
-// maxMends bounds how often one read is tried again. Each try mends a table.
-const maxMends = 100
+// maxRepairs bounds how often one read is tried again. Each try repairs a table.
+const maxRepairs = 100
 
 // An extent is a span of time, or none.
 type extent struct {
@@ -41,20 +41,19 @@ type exposure struct {
 	boundary uint64
 }
 
-// advance forgets the earlier generation once that is delivered, and returns
-// what is left.
-func (e *exposure) advance(m *marks, unsentGaps bool) extent {
-	if m.confirmed.batch >= e.boundary && m.queue.count == 0 && !unsentGaps {
-		*e = exposure{earlier: e.recent, boundary: m.head.batch}
+// advance forgets the earlier generation if that is delivered, and returns what is left.
+func (e *exposure) advance(delivered bool, head uint64) extent {
+	if delivered {
+		*e = exposure{earlier: e.recent, boundary: head}
 	}
 	return e.earlier.union(e.recent)
 }
 
-// mending runs a step of the writer, and again after mending damage that it met.
-func (s *Spool) mending(step func() error) (err error) {
-	for range maxMends {
+// repairing runs a step of the writer, and again after repairing damage that it met.
+func (s *Spool) repairing(step func() error) (err error) {
+	for range maxRepairs {
 		if s.store.Suspect() {
-			if err := s.store.Mend(); err != nil {
+			if err := s.store.Repair(); err != nil {
 				return err
 			}
 			if err = s.announceDamage(); errors.Is(err, store.ErrDamaged) {
@@ -70,21 +69,24 @@ func (s *Spool) mending(step func() error) (err error) {
 	return err
 }
 
-// announceDamage stores the gaps for what mending lost, and stores anew all
+// announceDamage stores the gaps for what a repair lost, and stores anew all
 // that the writer has in memory, in case that was part of it.
 func (s *Spool) announceDamage() error {
 	if !s.store.Damaged() {
 		return nil
 	}
-	counted, tickets, err := s.recount()
+	counted, err := s.recount()
 	if err != nil {
 		return err
 	}
 	err = s.commit(func(t *transaction) {
-		for i, sh := range s.marks.shelves() {
-			*sh = counted[i]
+		for i, sh := range s.shelves() {
+			*sh = counted.shelves[i]
 		}
-		s.refuseMissing(tickets)
+		for _, r := range s.readers {
+			r.rejected = counted.rejected[r.id]
+		}
+		s.outbox.refuseMissing(counted.tickets)
 		s.storeEverything(t)
 		s.addDamage(t)
 	})
@@ -98,66 +100,82 @@ func (s *Spool) announceDamage() error {
 func (s *Spool) addDamage(t *transaction) {
 	exposed := s.exposure.earlier.union(s.exposure.recent)
 	exposed.add(t.stamp.wall) // after a power cut, the witness may be behind
-	for _, source := range s.damagedSources() {
-		s.addGap(t, Gap{Source: source, Cause: CauseDamaged, From: exposed.from, Until: exposed.until, Values: -1})
+	for _, at := range s.damagedPlaces() {
+		s.addGapForAll(Gap{Location: at.location, Source: at.source, Cause: CauseDamaged, From: exposed.from, Until: exposed.until, Values: -1})
 	}
-	s.marks.damaged = s.marks.head
+	s.values.damaged = s.values.head
 }
 
 // announceHole is the last line of defence: however values came to be missing
-// between two positions, the confirmed mark doesn't pass them in silence.
-func (s *Spool) announceHole(t *transaction, from, to position, found int) {
-	if from.values+uint64(found) < to.values && from.batch >= s.marks.damaged.batch {
+// after a position, no mark passes them in silence.
+func (s *Spool) announceHole(t *transaction, from position) {
+	if from.batch >= s.values.damaged.batch {
 		s.log.Error().Msg("values are missing from the spool; check the disk")
 		s.addDamage(t)
 	}
 }
 
-// recount counts what the shelves really hold, and lists the queue's tickets.
-func (s *Spool) recount() (counted []shelf, tickets []uint64, err error) {
-	for _, old := range s.marks.shelves() {
+// holdings are what the shelves really hold.
+type holdings struct {
+	shelves  []shelf
+	tickets  []uint64          // in the outbox
+	rejected map[uint64]uint64 // by reader
+}
+
+func (s *Spool) recount() (holdings, error) {
+	h := holdings{rejected: map[uint64]uint64{}}
+	for _, old := range s.shelves() {
 		sh := shelf{prefix: old.prefix, last: old.last}
 		err := s.store.Scan([]byte{sh.prefix}, []byte{sh.prefix + 1}, func(key, value []byte) bool {
 			sh.last, sh.count, sh.bytes = max(sh.last, keyNumber(key)), sh.count+1, sh.bytes+uint64(len(value))
-			if sh.prefix == queuePrefix {
-				tickets = append(tickets, keyNumber(key))
+			switch sh.prefix {
+			case outboxPrefix:
+				h.tickets = append(h.tickets, keyNumber(key))
+			case refusedPrefix, rejectedPrefix:
+				_, reader := s.rejectedItem(item{key, value})
+				h.rejected[reader]++
 			}
 			return true
 		})
 		if err != nil {
-			return nil, nil, err
+			return holdings{}, err
 		}
-		counted = append(counted, sh)
+		h.shelves = append(h.shelves, sh)
 	}
-	return counted, tickets, nil
+	return h, nil
 }
 
 func (s *Spool) storeEverything(t *transaction) {
-	s.topicsStored = 0
+	s.topics.stored = 0
 	for _, row := range s.topics.snapshot() {
 		if row.series != nil && row.series.count > 0 {
-			s.markDirty(row.series)
+			s.latest.markDirty(row.series)
 		}
 	}
-	maps.Copy(s.dirtyCursors, s.cursors)
-	s.checkpoint(t)
-	for _, e := range s.gaps.entries {
-		e.put(t)
+	for name := range s.cursors.byName {
+		s.cursors.dirty[name] = true
 	}
-	for key, ms := range s.gaps.times {
-		t.set(textKey(gapTimePrefix, key), record(nil).int(ms))
+	s.checkpoint(t)
+	for topic, count := range s.counts {
+		t.set(textKey(countPrefix, topic), record(nil).uint(count))
+	}
+	for _, r := range s.readers {
+		r.history.dirty = true
+		for _, e := range r.gaps.entries {
+			r.gaps.setState(e, e.state)
+		}
 	}
 }
 
-// damagedSources returns the sources that have topics, or only "" if topics
-// are lost too, so that nobody can say which.
-func (s *Spool) damagedSources() []string {
-	sources := map[string]bool{}
-	for _, row := range s.topics.snapshot()[1:] {
-		sources[row.Source] = true
+// damagedPlaces returns the locations that have topics, or only the zero place if
+// topics are lost too, so that nobody can say which.
+func (s *Spool) damagedPlaces() []place {
+	rows, places := s.topics.snapshot(), map[place]bool{}
+	for id := 1; id < len(rows); id++ {
+		places[rows.place(TopicID(id))] = true
 	}
-	if len(sources) == 0 || sources[""] {
-		return []string{""}
+	if len(places) == 0 || places[place{}] {
+		return []place{{}}
 	}
-	return slices.Sorted(maps.Keys(sources))
+	return slices.SortedFunc(maps.Keys(places), comparePlaces)
 }

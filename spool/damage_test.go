@@ -134,7 +134,7 @@ func TestAFlippedBitInATableCostsOneBlockAndIsAnnounced(t *testing.T) {
 				commit(t, s, one(s.Register(topicOf(0)), start-1, strings.Repeat("x", 2<<20)))
 				_, span := next(t, s, 1)
 				must(t, s.Close())
-				equal(t, "span", span.Len(), damageTopics)
+				equal(t, "span", span, damageTopics)
 			}
 			path, size := table(t, disk, false)
 			var s *spool.Spool
@@ -154,7 +154,7 @@ func TestAFlippedBitInATableCostsOneBlockAndIsAnnounced(t *testing.T) {
 	}
 }
 
-func TestDamageThatACompactionMeetsIsMendedFromMemory(t *testing.T) {
+func TestDamageThatACompactionMeetsIsRepairedFromMemory(t *testing.T) {
 	disk := victim(t)
 	s := open(t, disk, 0)
 	n := 100
@@ -236,7 +236,7 @@ func TestValuesWithoutTheirTopicsAreKeptAndAnnouncedForEverySource(t *testing.T)
 
 func TestAnyFileCanBeDamagedOrMissing(t *testing.T) {
 	original := victim(t)
-	for _, path := range slices.Concat(files(original, dbDir, ""), []string{dir + "/witness", dir + "/format-1"}) {
+	for _, path := range slices.Concat(files(original, dbDir, ""), []string{dir + "/witness", dir + "/format-2"}) {
 		size := len(readFile(t, original, path))
 		for _, offset := range []int{-1, 0, size / 2, size - 300, size - 50, size - 10, size - 1} {
 			if offset >= size || offset < -1 {
@@ -266,7 +266,7 @@ func TestATableThatVanishesWithTheManifestIsAnnounced(t *testing.T) {
 	}
 }
 
-func TestAPowerCutWhileMendingLosesNoMoreAndStillAnnounces(t *testing.T) {
+func TestAPowerCutWhileRepairingLosesNoMoreAndStillAnnounces(t *testing.T) {
 	for _, part := range []string{".log", "MANIFEST-", ".sst"} {
 		t.Run(part, func(t *testing.T) {
 			disk := victim(t)

@@ -1,5 +1,6 @@
-// Package spool is a durable queue between those who collect values and the one
-// who forwards them. It knows nothing of OPC UA or Kafka.
+// Package spool is a durable log between those who collect values and the named
+// readers that deliver them. It knows nothing of OPC UA, brokers, JSON or the
+// rules for timestamps.
 //
 // It must keep what it has accepted through a power cut, on a small disk that
 // may fill up or decay, at a microsecond a value. So values go into a log in
@@ -9,13 +10,16 @@
 // Its invariants:
 //   - Append returns only after its commit is synced, and readers see only
 //     synced batches, although Pebble shows them sooner.
-//   - A value leaves the log only when it is confirmed, or in the same commit as
-//     the gap that announces its loss.
+//   - A reader's mark passes a value only when that is confirmed, or in the same
+//     commit as the gap that announces its loss to that reader.
+//   - A reader's complete span never passes a value that its mark hasn't.
 //   - The checkpoint and the batches after it give each cursor and each topic's
-//     latest value exactly. The log is never trimmed past the checkpoint.
+//     latest value exactly. The log is never trimmed past the checkpoint, nor
+//     past a reader's mark.
 //   - A gap is sealed on disk before anyone may send it, and never changes after.
-//   - Messages are never evicted. When they have no room, Append refuses them.
-//   - Order and retention don't depend on any clock.
+//   - Messages that the first reader lacks are never evicted. When they have no
+//     room, Append refuses them.
+//   - Order and the retention of the backlog don't depend on any clock.
 //
 // docs/spool.md describes the format on disk.
 package spool

@@ -19,34 +19,43 @@ type Exported struct {
 	Time     int64  // when a message was stored, or something else set aside
 }
 
-// Export visits all that the broker hasn't confirmed: gaps, messages, the
-// backlog, the rejected and the unreadable. It changes nothing and holds up
+// Export is that of the first reader.
+func (s *Spool) Export(visit func(Exported) error) error { return s.firstReader().Export(visit) }
+
+// Export visits all that the reader hasn't confirmed: gaps, messages, the backlog
+// and the rejected, and then the unreadable. It changes nothing and holds up
 // nobody, so what is confirmed or evicted meanwhile may be left out. visit may
 // keep what it gets.
-func (s *Spool) Export(visit func(Exported) error) error {
+func (r *Reader) Export(visit func(Exported) error) error {
+	s := r.spool
 	var gaps []Gap
 	s.mu.Lock()
-	for _, e := range s.gaps.entries {
+	for _, e := range r.gaps.entries {
 		if e.state != gapSent {
 			gaps = append(gaps, e.clone())
 		}
 	}
-	from, synced := s.marks.confirmed, s.synced
+	from, head, sent := r.view, s.values.synced, r.sent.ticket
 	s.mu.Unlock()
 	for _, gap := range gaps {
 		if err := visit(Exported{Gap: &gap}); err != nil {
 			return err
 		}
 	}
-	export := func(prefix byte, decode func(item) Exported) error {
-		return s.eachItem([]byte{prefix}, []byte{prefix + 1}, func(it item) error { return visit(decode(it)) })
+	export := func(prefix byte, after uint64, decode func(item) (Exported, bool)) error {
+		return s.eachItem(numberKey(prefix, after+1), []byte{prefix + 1}, func(it item) error {
+			if e, ours := decode(it); ours {
+				return visit(e)
+			}
+			return nil
+		})
 	}
 	steps := []func() error{
-		func() error { return export(queuePrefix, queuedItem) },
-		func() error { return s.exportBacklog(from, synced.head, visit) },
-		func() error { return export(refusedPrefix, s.rejectedItem) },
-		func() error { return export(rejectedPrefix, s.rejectedItem) },
-		func() error { return export(unreadablePrefix, unreadableItem) },
+		func() error { return export(outboxPrefix, sent, r.queuedItem) },
+		func() error { return s.exportBacklog(from, head, visit) },
+		func() error { return export(refusedPrefix, 0, r.rejectedItem) },
+		func() error { return export(rejectedPrefix, 0, r.rejectedItem) },
+		func() error { return export(unreadablePrefix, 0, unreadableItem) },
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -56,31 +65,39 @@ func (s *Spool) Export(visit func(Exported) error) error {
 	return nil
 }
 
-func queuedItem(it item) Exported {
-	ms, message := it.queued()
-	return Exported{Time: ms, Message: &message}
+func (r *Reader) queuedItem(it item) (e Exported, ours bool) {
+	q := it.queued()
+	return Exported{Time: q.time, Message: &q.Message}, q.isFor(r)
 }
 
-func unreadableItem(it item) Exported {
+// rejectedItem gives the first reader those of removed readers, as Retry does.
+func (r *Reader) rejectedItem(it item) (e Exported, ours bool) {
+	s := r.spool
+	e, id := s.rejectedItem(it)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return e, id == r.id || r == s.readers[0] && s.readerByID(id) == nil
+}
+
+func unreadableItem(it item) (e Exported, ours bool) {
 	f := fields(it.value)
-	return Exported{Time: f.int(), Unreadable: f.bytes()}
+	return Exported{Time: f.int(), Unreadable: f.bytes()}, true
 }
 
-func (s *Spool) exportBacklog(from, head position, visit func(Exported) error) error {
-	for from.batch < head.batch {
+func (s *Spool) exportBacklog(from view, head position, visit func(Exported) error) error {
+	for from.mark.batch < head.batch {
 		var (
 			values []Stored
-			end    walkEnd
+			walked stretch
 		)
-		err := s.read(context.Background(), func() (err error) {
+		err := s.read(context.Background(), func() error {
 			size := 0
 			values = nil
-			end, err = s.walk(from, head, func() bool { return size >= maxPageBytes/4 }, func(v *Stored) {
+			return from.walk(s.store, &walked, head, func() bool { return size >= maxPageBytes/4 }, func(v *Stored, _ uint64) {
 				kept := *v
 				kept.Data = slices.Clone(v.Data)
 				values, size = append(values, kept), size+valueKeySize+len(v.Data)
 			})
-			return err
 		})
 		if err != nil {
 			return err
@@ -90,7 +107,7 @@ func (s *Spool) exportBacklog(from, head position, visit func(Exported) error) e
 				return err
 			}
 		}
-		from = end.position
+		from.mark = walked.end
 	}
 	return nil
 }

@@ -37,15 +37,6 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-func eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
 // patient turns a hang into a failure.
 func patient(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -62,8 +53,8 @@ func open(t testing.TB, disk *spooltest.Disk, maxSize int64) *spool.Spool {
 }
 
 func topicOf(n int) spool.Topic {
-	source := fmt.Sprintf("plant.line%d", n%2)
-	return spool.Topic{Source: source, Name: fmt.Sprintf("%s._raw.tag%d", source, n), Headers: "node=" + strconv.Itoa(n)}
+	source := fmt.Sprint("line", n%2)
+	return spool.Topic{Location: "plant." + source, Source: source, Contract: "_raw", Name: fmt.Sprint("tag", n), Node: fmt.Sprint("i=", n)}
 }
 
 func register(s *spool.Spool, count int) []spool.TopicID {
@@ -107,32 +98,65 @@ func fill(t testing.TB, s *spool.Spool, ids []spool.TopicID, from, to, size int)
 	}
 }
 
-func next(t testing.TB, s *spool.Spool, limit int) (values []spool.Stored, span spool.Span) {
-	t.Helper()
-	span, err := s.Next(patient(t), limit, func(v spool.Stored) {
-		v.Data = slices.Clone(v.Data)
-		values = append(values, v)
-	})
-	must(t, err)
-	return values, span
+func mainReader(s *spool.Spool) *spool.Reader { return s.Reader(spool.MainReader) }
+
+func latestOf(s *spool.Spool, n int) (spool.Latest, bool) {
+	return s.Latest(topicOf(n).Location, "_raw", topicOf(n).Name)
 }
 
-func drain(t testing.TB, s *spool.Spool) (all []spool.Stored) {
+func nextOf(t testing.TB, r *spool.Reader, limit int) []spool.Stored {
 	t.Helper()
-	for s.Stats().Backlog > 0 {
-		values, span := next(t, s, 5000)
-		must(t, s.Confirm(span, nil))
+	values, err := r.Next(patient(t), limit)
+	must(t, err)
+	values = slices.Clone(values)
+	for i := range values {
+		values[i].Data = slices.Clone(values[i].Data)
+	}
+	return values
+}
+
+func next(t testing.TB, s *spool.Spool, limit int) (values []spool.Stored, count int) {
+	t.Helper()
+	values = nextOf(t, mainReader(s), limit)
+	return values, len(values)
+}
+
+func confirm(t testing.TB, s *spool.Spool, count int, rejected ...spool.Rejection) {
+	t.Helper()
+	must(t, mainReader(s).Confirm(patient(t), spool.Confirmation{Count: count, Rejected: rejected}))
+}
+
+func drain(t testing.TB, s *spool.Spool) []spool.Stored {
+	t.Helper()
+	return drainOf(t, mainReader(s))
+}
+
+func drainOf(t testing.TB, r *spool.Reader) (all []spool.Stored) {
+	t.Helper()
+	for r.Stats().Backlog > 0 {
+		values := nextOf(t, r, 5000)
+		must(t, r.Confirm(patient(t), spool.Confirmation{Count: len(values)}))
 		all = append(all, values...)
 	}
 	return all
 }
 
+func confirmUrgent(t testing.TB, r *spool.Reader, u spool.Urgent, rejected ...spool.Rejection) {
+	t.Helper()
+	must(t, r.ConfirmUrgent(patient(t), spool.Confirmation{Count: len(u.Gaps) + len(u.Messages), Rejected: rejected}))
+}
+
 func drainUrgent(t testing.TB, s *spool.Spool) (gaps []spool.Gap, messages []spool.Message) {
 	t.Helper()
-	for s.Stats().UrgentBacklog > 0 {
-		u, err := s.NextUrgent(patient(t))
+	return drainUrgentOf(t, mainReader(s))
+}
+
+func drainUrgentOf(t testing.TB, r *spool.Reader) (gaps []spool.Gap, messages []spool.Message) {
+	t.Helper()
+	for r.Stats().UrgentBacklog > 0 {
+		u, err := r.NextUrgent(patient(t))
 		must(t, err)
-		must(t, s.ConfirmUrgent(u, nil))
+		confirmUrgent(t, r, u)
 		gaps, messages = append(gaps, u.Gaps...), append(messages, u.Messages...)
 	}
 	return gaps, messages

@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -19,20 +18,36 @@ const (
 	maxEvictionBytes = 4 << 20
 	// evictionQuiet without an eviction ends the problem.
 	evictionQuiet = time.Minute
+	// recentBytes is about over how much the size of a value is averaged.
+	recentBytes = 4 << 20
 )
 
 // room is what the writer knows about space. It changes what Stats reads under mu.
 type room struct {
 	store.Usage
-	limit      int64           // on Bytes
-	squeezed   int64           // Bytes when the disk went below the floor; 0 above it
-	cramped    bool            // values must wait
-	litter     bool            // what is deleted may still take space
-	swept      map[byte]uint64 // by key prefix: below this number nothing takes space
-	unswept    int
+	limit      int64 // on Bytes
+	belowFloor int64 // Bytes when the disk went below the floor; 0 above it
+	diskFull   bool  // values must wait
 	unmeasured int
 	measured   time.Time
 	evicted    time.Time
+
+	unfreed     bool            // what is deleted may still take space
+	trimmedMore bool            // since that was last sized
+	sized       time.Time       // when that was
+	swept       map[byte]uint64 // by key prefix: below this number nothing takes space
+	unswept     int
+
+	recent struct{ bytes, values float64 } // of the last commits with values
+}
+
+func (r *room) count(bytes int, values int64) {
+	r.unmeasured += bytes
+	r.unswept += bytes
+	if values > 0 {
+		fade := recentBytes / (recentBytes + float64(bytes))
+		r.recent.bytes, r.recent.values = r.recent.bytes*fade+float64(bytes), r.recent.values*fade+float64(values)
+	}
 }
 
 // measure sets the limit. Below the floor the spool stops growing, but doesn't
@@ -48,13 +63,13 @@ func (s *Spool) measure() error {
 	r.Usage, r.unmeasured, r.measured = usage, 0, time.Now()
 	spare := r.Free + r.Leaving - r.Floor
 	if spare >= 0 {
-		r.squeezed = 0
-	} else if r.squeezed == 0 {
-		r.squeezed = max(r.Bytes, workingSize)
+		r.belowFloor = 0
+	} else if r.belowFloor == 0 {
+		r.belowFloor = max(r.Bytes, workingSize)
 	}
-	r.limit = min(s.maxSize.Load(), max(r.Bytes+spare, r.squeezed, workingSize))
-	if cramped := r.Free < r.Reserve(); cramped != r.cramped {
-		if r.cramped = cramped; cramped {
+	r.limit = min(s.maxSize.Load(), max(r.Bytes+spare, r.belowFloor, workingSize))
+	if full := r.Free < r.Reserve(); full != r.diskFull {
+		if r.diskFull = full; full {
 			s.log.Error().Int64("free_bytes", r.Free).Msg(problemDiskFull)
 		} else {
 			s.log.Info().Msg("the spool's disk has room again")
@@ -64,8 +79,8 @@ func (s *Spool) measure() error {
 }
 
 // makeRoom frees space until the spool is within its limits or has nothing
-// left to give: first what is confirmed, then, only for values that are
-// waiting to come in, the oldest of the backlog.
+// left to give: first what is deleted, then what is kept for going back, then,
+// only for values that are waiting to come in, the oldest of the backlog.
 func (s *Spool) makeRoom() error {
 	r := &s.room
 	if r.unmeasured >= measureBytes || time.Since(r.measured) >= measureEvery {
@@ -75,7 +90,7 @@ func (s *Spool) makeRoom() error {
 	}
 	for r.Bytes > r.limit || r.Free+r.Leaving < r.Reserve() {
 		s.mu.Lock()
-		confirmed := s.marks.confirmed.batch > s.marks.trimmed.batch
+		confirmed := s.slowest().batch > s.values.trimmed.batch
 		wanted := slices.ContainsFunc(s.requests, func(r *request) bool { return r.needsRoom })
 		s.mu.Unlock()
 		var (
@@ -83,13 +98,10 @@ func (s *Spool) makeRoom() error {
 			err   error
 		)
 		switch {
-		case confirmed:
-			err = s.commit(func(t *transaction) {
-				s.trim(t, s.marks.confirmed)
-				t.drop = true
-			})
-		case r.litter:
+		case r.unfreed:
 			err = s.sweep()
+		case confirmed:
+			err = s.commit(func(t *transaction) { s.trim(t, s.nextTrim()) })
 		case wanted:
 			freed, err = s.evict()
 		default:
@@ -102,55 +114,87 @@ func (s *Spool) makeRoom() error {
 	return nil
 }
 
-// losses sums up lost values by source.
-type losses map[string]*Gap
-
-func (l losses) add(source, cause string, ms int64) {
-	gap := l[source]
-	if gap == nil {
-		gap = &Gap{Source: source, Cause: cause, From: ms, Until: ms}
-		l[source] = gap
+// nextTrim returns the end of the oldest period that is kept for going back. It needs mu.
+func (s *Spool) nextTrim() position {
+	at := s.slowest()
+	for _, r := range s.readers {
+		for _, p := range r.history.points {
+			if p.mark.batch > s.values.trimmed.batch {
+				at = earlier(at, p.mark.whole())
+			}
+		}
 	}
-	gap.From, gap.Until = min(gap.From, ms), max(gap.Until, ms)
-	gap.Values++
+	return later(at, s.keptFrom())
 }
 
-func (s *Spool) addLosses(t *transaction, l losses) {
-	for _, source := range slices.Sorted(maps.Keys(l)) {
-		s.addGap(t, *l[source])
-	}
+// An eviction is what one reader loses.
+type eviction struct {
+	reader *Reader
+	from   view
+	stretch
+	lost  losses
+	count int64
 }
 
-// evict gives up the oldest batches, in one commit with their gaps. It leaves
-// a backlog of less than one step alone, which would free next to nothing.
+// evict deletes the oldest batches, in one commit with the gaps of the readers that
+// it passes. It leaves a backlog of less than one step alone, which would free next to nothing.
 func (s *Spool) evict() (bool, error) {
 	step := int(min(max(s.maxSize.Load()/32, minEvictionBytes), maxEvictionBytes))
 	s.mu.Lock()
-	from, head := s.marks.confirmed, s.synced.head
-	s.mu.Unlock()
-	rows, lost, size, count := s.topics.snapshot(), losses{}, 0, 0
-	end, err := s.walk(from, head, func() bool { return size >= step }, func(v *Stored) {
-		lost.add(rows.source(v.Topic), CauseFull, v.Time)
-		size, count = size+valueKeySize+len(v.Data), count+1
-	})
-	if err != nil || size < step {
-		return false, err
+	all, end := make([]eviction, len(s.readers)), s.values.synced
+	for i, r := range s.readers {
+		all[i] = eviction{reader: r, from: r.view, stretch: stretch{following: s.now()}, lost: losses{}}
 	}
-	return true, s.commit(func(t *transaction) {
-		if s.marks.confirmed != from {
-			return // the broker took some meanwhile: no gap may claim those
+	s.mu.Unlock()
+	slices.SortFunc(all, func(a, b eviction) int { return int(int64(a.from.mark.batch) - int64(b.from.mark.batch)) })
+	rows, size := s.topics.snapshot(), 0
+	for i := range all {
+		e := &all[i]
+		if !e.from.mark.before(end) {
+			all = all[:i]
+			break
 		}
-		s.addLosses(t, lost)
-		s.announceHole(t, from, end.position, count)
-		s.marks.confirmed, s.oldest, s.evicting = end.position, end.following, true
-		s.trim(t, end.position)
-		t.drop = true
-		s.stats.Evicted += int64(count)
-		if !s.room.evicting() {
-			s.log.Warn().Int64("bytes", s.room.Bytes).Msg(problemEvicting)
+		// The slowest reader sets the end. What isn't for it takes room too.
+		enough := func() bool { return i == 0 && size+int(e.found)*valueKeySize >= step }
+		err := e.from.walk(s.store, &e.stretch, end, enough, func(v *Stored, _ uint64) {
+			e.lost.add(rows.place(v.Topic), CauseFull, v.Time)
+			size, e.count = size+len(v.Data), e.count+1
+		})
+		if err != nil || i == 0 && !enough() {
+			return false, err
 		}
-		s.room.evicted = time.Now()
-	})
+		if end = e.end; i > 0 {
+			e.following = all[0].following
+		}
+	}
+	if len(all) == 0 {
+		return false, nil
+	}
+	return true, s.commit(func(t *transaction) { s.applyEviction(t, all) })
+}
+
+func (s *Spool) applyEviction(t *transaction, all []eviction) {
+	if slices.ContainsFunc(all, func(e eviction) bool { return e.reader.view != e.from }) {
+		return // a broker took some meanwhile: no gap may claim those
+	}
+	for i := range all {
+		e := &all[i]
+		r := e.reader
+		r.addLosses(e.lost)
+		if e.hasHole(e.from.mark) {
+			s.announceHole(t, e.from.mark)
+		}
+		r.pass(&e.stretch, e.end)
+		// Of the latest values that format 1 left, the batch isn't known.
+		r.copies.add(e.from.mark.batch+1, max(e.end.batch, s.values.migrated), true)
+		r.moving, r.evicted = true, r.evicted+e.count
+	}
+	s.trim(t, all[0].end)
+	t.sweep = true
+	if !s.room.evicting() {
+		s.log.Warn().Int64("bytes", s.room.Bytes).Msg(problemEvicting)
+	}
+	s.room.evicted = time.Now()
 }
 
 func (r *room) evicting() bool { return !r.evicted.IsZero() && time.Since(r.evicted) < evictionQuiet }

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/spool/spooltest"
 )
@@ -26,7 +27,7 @@ func free(t *testing.T, disk *spooltest.Disk) int64 {
 	return int64(usage.AvailBytes)
 }
 
-func TestTheOldestGiveWayAtMaxSizeWithATrueGap(t *testing.T) {
+func TestTheOldestAreDeletedAtMaxSizeWithATrueGap(t *testing.T) {
 	const ticks = 300
 	disk := spooltest.NewDisk()
 	s := open(t, disk, 16*mebibyte)
@@ -34,7 +35,7 @@ func TestTheOldestGiveWayAtMaxSizeWithATrueGap(t *testing.T) {
 	fill(t, s, ids, 0, 1, 1000)
 	_, out := next(t, s, 1)
 	fill(t, s, ids, 1, ticks, 1000)
-	eventually(t, "the files fit", func() bool {
+	wait.Until(t, "the files fit", func() bool {
 		size := 0
 		for _, path := range files(disk, dbDir, "") {
 			if info, err := disk.Stat(path); err == nil {
@@ -44,10 +45,10 @@ func TestTheOldestGiveWayAtMaxSizeWithATrueGap(t *testing.T) {
 		return size < 18*mebibyte
 	})
 	stats := s.Stats()
-	if stats.Backlog < 7000 || stats.Backlog+stats.Evicted != ticks*100 || !strings.Contains(stats.Problem, "give way") {
+	if stats.Backlog < 7000 || stats.Backlog+stats.Evicted != ticks*100 || !strings.Contains(stats.Problem, "are deleted") {
 		t.Fatalf("%+v", stats)
 	}
-	must(t, s.Confirm(out, nil))
+	confirm(t, s, out)
 	equal(t, "a late Confirm leaves the backlog", s.Stats().Backlog, stats.Backlog)
 
 	s = open(t, disk.PowerCut(), 16*mebibyte)
@@ -57,8 +58,8 @@ func TestTheOldestGiveWayAtMaxSizeWithATrueGap(t *testing.T) {
 	equal(t, "gaps", len(gaps), 2)
 	for n, g := range gaps {
 		equal(t, "gap", fmt.Sprint(g), fmt.Sprint(spool.Gap{
-			Source: topicOf(n).Source, Cause: spool.CauseFull,
-			From: start, Until: values[0].Time - 100, Values: stats.Evicted / 2, Time: g.Time,
+			Location: topicOf(n).Location, Source: topicOf(n).Source, Cause: spool.CauseFull,
+			From: start, Until: values[0].Time - 100, Values: stats.Evicted / 2, Time: g.Time, Epoch: g.Epoch, Count: 1,
 		}))
 	}
 }
@@ -68,7 +69,7 @@ func TestADrainedBacklogGivesItsSpaceBack(t *testing.T) {
 	fill(t, s, register(s, 1000), 0, 150, 100)
 	equal(t, "held", s.Stats().Bytes > 12*mebibyte, true)
 	drain(t, s)
-	eventually(t, "the space is free", func() bool { return s.Stats().Bytes < 8*mebibyte })
+	wait.Until(t, "the space is free", func() bool { return s.Stats().Bytes < 8*mebibyte })
 }
 
 func TestTheSpoolStopsGrowingAtTheFloor(t *testing.T) {
@@ -109,14 +110,14 @@ func TestAFullDiskHoldsIntakeBackAndHealsUnaided(t *testing.T) {
 		defer close(done)
 		fill(t, s, ids, 10, 11, 10)
 	}()
-	eventually(t, "the problem shows", func() bool { return strings.Contains(s.Stats().Problem, "disk is full") })
+	wait.Until(t, "the problem shows", func() bool { return strings.Contains(s.Stats().Problem, "disk is full") })
 	equal(t, "drained meanwhile", len(drain(t, s)), 100)
 	equal(t, "cursor", string(s.Cursor("tick")), "9")
 	disk.Fill(0)
 	<-done
 	must(t, s.Err())
 	equal(t, "values after", len(drain(t, s)), 10)
-	eventually(t, "the problem ends", func() bool { return s.Stats().Problem == "" })
+	wait.Until(t, "the problem ends", func() bool { return s.Stats().Problem == "" })
 }
 
 func TestTheBallastLetsASpoolStartAndDrainOnAFullDisk(t *testing.T) {
@@ -214,7 +215,7 @@ func TestEverythingAtOnceKeepsEachTopicInOrder(t *testing.T) {
 			equal(t, "count "+strconv.FormatUint(v.Count, 10)+" rises", v.Count > last[v.Topic], true)
 			last[v.Topic], got = v.Count, got+1
 		}
-		must(t, s.Confirm(span, nil))
+		confirm(t, s, span)
 	}
 	group.Wait()
 	equal(t, "delivered or announced", got+announced >= sources*ticks*10, true)
@@ -238,7 +239,7 @@ func TestTheReaderWaitsUntilAnEvictionIsSynced(t *testing.T) {
 		equal(t, "evicting", s.Stats().Evicted > evicted && s.Stats().Backlog > 0, true)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := s.Next(ctx, 1, func(spool.Stored) {})
+		_, err := mainReader(s).Next(ctx, 1)
 		equal(t, "Next", err, context.DeadlineExceeded)
 		release()
 		synctest.Wait()

@@ -36,9 +36,9 @@ func (s *shelf) remove(t *transaction, it item) {
 }
 
 // firstOn returns the number of a shelf's first item, or the next to be given.
-func (s *Spool) firstOn(sh *shelf) (uint64, error) {
+func (w *writer) firstOn(sh *shelf) (uint64, error) {
 	first := sh.last + 1
-	err := s.store.Scan([]byte{sh.prefix}, []byte{sh.prefix + 1}, func(key, _ []byte) bool {
+	err := w.store.Scan([]byte{sh.prefix}, []byte{sh.prefix + 1}, func(key, _ []byte) bool {
 		first = keyNumber(key)
 		return false
 	})
@@ -46,12 +46,12 @@ func (s *Spool) firstOn(sh *shelf) (uint64, error) {
 }
 
 // scanPage copies the first items in [lower, upper).
-func (s *Spool) scanPage(lower, upper []byte) (items []item, err error) {
+func (w *writer) scanPage(lower, upper []byte) (items []item, err error) {
 	if bytes.Compare(lower, upper) >= 0 {
 		return nil, nil
 	}
 	size := 0
-	err = s.store.Scan(lower, upper, func(key, value []byte) bool {
+	err = w.store.Scan(lower, upper, func(key, value []byte) bool {
 		items = append(items, item{slices.Clone(key), append([]byte{}, value...)})
 		size += len(value)
 		return len(items) < maxPageItems && size < maxPageBytes
@@ -60,9 +60,9 @@ func (s *Spool) scanPage(lower, upper []byte) (items []item, err error) {
 }
 
 // page is scanPage for others than the writer.
-func (s *Spool) page(ctx context.Context, lower, upper []byte) (items []item, err error) {
-	err = s.read(ctx, func() (err error) {
-		items, err = s.scanPage(lower, upper)
+func (w *writer) page(ctx context.Context, lower, upper []byte) (items []item, err error) {
+	err = w.read(ctx, func() (err error) {
+		items, err = w.scanPage(lower, upper)
 		return err
 	})
 	return items, err
@@ -70,11 +70,11 @@ func (s *Spool) page(ctx context.Context, lower, upper []byte) (items []item, er
 
 // eachItem visits the synced items in [lower, upper). It holds nothing during
 // a visit, which may be slow or call the spool.
-func (s *Spool) eachItem(lower, upper []byte, visit func(item) error) error {
+func (w *writer) eachItem(lower, upper []byte, visit func(item) error) error {
 	for {
-		items, err := s.page(context.Background(), lower, upper)
+		items, err := w.page(context.Background(), lower, upper)
 		if err == nil {
-			err = s.awaitCommit()
+			err = w.awaitSynced(lower[0])
 		}
 		if err != nil || len(items) == 0 {
 			return err
@@ -88,37 +88,14 @@ func (s *Spool) eachItem(lower, upper []byte, visit func(item) error) error {
 	}
 }
 
-// awaitCommit waits for the commit under way, which Pebble shows before it is
-// durable.
-func (s *Spool) awaitCommit() error {
-	s.mu.Lock()
-	syncs := s.stats.Syncs
-	s.mu.Unlock()
-	return s.await(context.Background(), func() bool { return s.commitStart.IsZero() || s.stats.Syncs > syncs })
-}
-
-// State returns the synced value of a key, or nil.
-func (s *Spool) State(key string) ([]byte, error) {
-	lower := textKey(statePrefix, key)
-	items, err := s.page(context.Background(), lower, textKey(statePrefix, key+"\x00"))
-	if err == nil {
-		err = s.awaitCommit()
+// awaitSynced follows a read of keys with a prefix. A commit that changes no state
+// doesn't hold up a read of state, since it may be waiting for a full disk.
+func (w *writer) awaitSynced(prefix byte) error {
+	w.mu.Lock()
+	unrelated := prefix == statePrefix && !w.commitState
+	w.mu.Unlock()
+	if unrelated {
+		return nil
 	}
-	if err != nil || len(items) == 0 {
-		return nil, err
-	}
-	return items[0].value, nil
-}
-
-// EachState visits the keys that start with prefix, in order, until visit
-// returns an error. visit may keep the value, and may call Append.
-func (s *Spool) EachState(prefix string, visit func(key string, value []byte) error) error {
-	upper := textKey(statePrefix, prefix)
-	for upper[len(upper)-1] == 0xff {
-		upper = upper[:len(upper)-1]
-	}
-	upper[len(upper)-1]++
-	return s.eachItem(textKey(statePrefix, prefix), upper, func(it item) error {
-		return visit(string(it.key[1:]), it.value)
-	})
+	return w.awaitCommit(context.Background())
 }

@@ -1,6 +1,7 @@
 package spool_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,68 +23,16 @@ import (
 	"github.com/uabridge/uabridge/spool/spooltest"
 )
 
-func TestTimestampRules(t *testing.T) {
-	long := strings.Repeat("x", 100)
-	type value struct {
-		ms   int64
-		data string
-	}
-	for name, c := range map[string]struct {
-		in     []value
-		keyed  bool
-		sent   []int64
-		result spool.Result
-	}{
-		"a repeat is dropped":            {in: []value{{5, "a"}, {5, "a"}, {6, "a"}}, sent: []int64{5, 6}, result: spool.Result{Stored: 2, Repeats: 1}},
-		"a frozen clock gives new keys":  {in: []value{{5, "a"}, {5, "b"}, {5, "a"}, {6, "c"}, {9, "d"}}, sent: []int64{5, 6, 7, 8, 9}, result: spool.Result{Stored: 5, Shifted: 3}},
-		"a shifted value can repeat":     {in: []value{{5, "a"}, {5, "b"}, {5, "b"}}, sent: []int64{5, 6}, result: spool.Result{Stored: 2, Shifted: 1, Repeats: 1}},
-		"a jump back keeps its order":    {in: []value{{9, "a"}, {-2, "b"}, {3, "c"}}, sent: []int64{9, -2, 3}, result: spool.Result{Stored: 3, JumpedBack: 1}},
-		"long values differ at the end":  {in: []value{{5, long + "a"}, {5, long + "b"}, {5, long + "b"}}, sent: []int64{5, 6}, result: spool.Result{Stored: 2, Shifted: 1, Repeats: 1}},
-		"events keep their time quietly": {in: []value{{5, "a"}, {5, "b"}, {4, "c"}}, keyed: true, sent: []int64{5, 5, 4}, result: spool.Result{Stored: 3}},
-	} {
-		for _, restart := range []bool{false, true} {
-			t.Run(fmt.Sprint(name, ", restarts: ", restart), func(t *testing.T) {
-				var (
-					disk   = spooltest.NewDisk()
-					s      = open(t, disk, 0)
-					all    spool.Commit
-					result spool.Result
-					sent   []int64
-				)
-				for i, v := range c.in {
-					all.Entries = append(all.Entries, spool.Entry{Topic: s.Register(topicOf(0)), Time: v.ms, Data: []byte(v.data), Keyed: c.keyed})
-					if !restart && i < len(c.in)-1 {
-						continue
-					}
-					r := commit(t, s, all)
-					result = spool.Result{
-						Stored: result.Stored + r.Stored, Repeats: result.Repeats + r.Repeats,
-						Shifted: result.Shifted + r.Shifted, JumpedBack: result.JumpedBack + r.JumpedBack,
-					}
-					for _, v := range drain(t, s) {
-						sent = append(sent, v.Time)
-						equal(t, "count", v.Count, uint64(len(sent)))
-					}
-					must(t, s.Close())
-					s, all = open(t, disk, 0), spool.Commit{}
-				}
-				equal(t, "result", result, c.result)
-				equal(t, "sent", fmt.Sprint(sent), fmt.Sprint(c.sent))
-			})
-		}
-	}
-}
-
 func TestAnyValueComesBackAsItWent(t *testing.T) {
 	s := open(t, spooltest.NewDisk(), 0)
 	id := s.Register(topicOf(0))
 	rapid.Check(t, func(r *rapid.T) {
 		ms := rapid.Int64Range(math.MinInt64/2, math.MaxInt64/2).Draw(r, "time")
 		data := rapid.OneOf(rapid.String(), rapid.StringMatching(`[0-9.eE+\- ]{0,9}`)).Draw(r, "data")
-		if commit(t, s, one(id, ms, data)).Repeats > 0 {
-			return
-		}
-		if got := drain(t, s); len(got) != 1 || got[0].Original != ms || string(got[0].Data) != data {
+		e := spool.Entry{Topic: id, Time: ms, Original: ms - rapid.Int64Range(-2, 2).Draw(r, "shift"), Data: []byte(data), Late: rapid.Bool().Draw(r, "late")}
+		commit(t, s, spool.Commit{Entries: []spool.Entry{e}})
+		got := drain(t, s)
+		if len(got) != 1 || got[0].Time != ms || got[0].Original != cmp.Or(e.Original, ms) || got[0].Late != e.Late || string(got[0].Data) != data {
 			r.Fatalf("got %+v", got)
 		}
 	})
@@ -92,7 +41,7 @@ func TestAnyValueComesBackAsItWent(t *testing.T) {
 func TestABacklogKeepsItsHeadersEpochAndOrder(t *testing.T) {
 	disk := spooltest.NewDisk()
 	s, changed := open(t, disk, 0), topicOf(0)
-	changed.Headers = "unit=K"
+	changed.Unit = "K"
 	old := s.Register(topicOf(0))
 	commit(t, s, one(old, 1, "a"))
 	must(t, s.Close())
@@ -100,7 +49,7 @@ func TestABacklogKeepsItsHeadersEpochAndOrder(t *testing.T) {
 	s = open(t, disk, 0)
 	equal(t, "the id of a known topic", s.Register(topicOf(0)), old)
 	id := s.Register(changed)
-	commit(t, s, spool.Commit{Entries: []spool.Entry{{Topic: id, Time: 1, Data: []byte("a")}, {Topic: id, Time: 2}, {Topic: old, Time: 3}}})
+	commit(t, s, spool.Commit{Entries: []spool.Entry{{Topic: id, Time: 2}, {Topic: old, Time: 3}}})
 	got := drain(t, s)
 	equal(t, "values", len(got), 3)
 	for i, want := range []spool.Topic{topicOf(0), changed, topicOf(0)} {
@@ -123,8 +72,8 @@ func TestNothingIsAcknowledgedOrShownBeforeItsSync(t *testing.T) {
 		returned := make(chan error, 4)
 		for _, call := range []func() error{
 			func() error { _, err := s.Append(t.Context(), c); return err },
-			func() error { _, err := s.Append(t.Context(), one(id, 2, "unsynced")); return err }, // a repeat must wait, too
-			func() error { _, err := s.NextUrgent(t.Context()); return err },
+			func() error { _, err := s.Append(t.Context(), spool.Commit{Cursor: c.Cursor}); return err }, // one that changes nothing must wait, too
+			func() error { return mainReader(s).WaitUrgent(t.Context()) },
 			func() error { _, err := s.State("k"); return err },
 		} {
 			go func() { returned <- call() }()
@@ -175,7 +124,7 @@ func TestAnIdleSpoolTrimsOnceAndThenWritesNothing(t *testing.T) {
 		drain(t, s)
 		time.Sleep(time.Minute)
 		written := disk.Written()
-		commit(t, s, c)
+		commit(t, s, spool.Commit{Cursor: c.Cursor})
 		time.Sleep(time.Hour)
 		equal(t, "bytes written", disk.Written(), written)
 
@@ -217,9 +166,9 @@ func TestNextGivesTheSameUntilConfirmed(t *testing.T) {
 	again, span := next(t, s, 100)
 	equal(t, "whole batches", len(first), 20)
 	equal(t, "the same", reflect.DeepEqual(first, again), true)
-	equal(t, "a rejection out of range is refused", s.Confirm(span, []spool.Rejection{{Index: 20}}) != nil, true)
-	must(t, s.Confirm(span, nil))
-	equal(t, "a second Confirm is refused", s.Confirm(span, nil) != nil, true)
+	equal(t, "a rejection out of range is refused", mainReader(s).Confirm(t.Context(), spool.Confirmation{Count: span, Rejected: []spool.Rejection{{Index: 20}}}) != nil, true)
+	confirm(t, s, span)
+	equal(t, "a second Confirm is refused", mainReader(s).Confirm(t.Context(), spool.Confirmation{Count: span}) != nil, true)
 	equal(t, "the rest", len(drain(t, s)), 20)
 }
 
@@ -256,7 +205,7 @@ func TestAnUnregisteredTopicRefusesTheWholeCommit(t *testing.T) {
 func TestCloseEndsThoseWhoWait(t *testing.T) {
 	s := open(t, spooltest.NewDisk(), 0)
 	ended := make(chan error)
-	go func() { _, err := s.Next(context.Background(), 1, func(spool.Stored) {}); ended <- err }()
+	go func() { _, err := mainReader(s).Next(context.Background(), 1); ended <- err }()
 	must(t, s.Close())
 	equal(t, "Next", <-ended, spool.ErrClosed)
 	_, err := s.Append(t.Context(), spool.Commit{})
@@ -288,12 +237,12 @@ func TestASecondOpenerIsRefusedAndTheFirstUnharmed(t *testing.T) {
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	disk := spooltest.NewDisk()
 	must(t, open(t, disk, 0).Close())
-	f, err := disk.Create(dir+"/format-2", vfs.WriteCategoryUnspecified)
+	f, err := disk.Create(dir+"/format-3", vfs.WriteCategoryUnspecified)
 	must(t, err)
 	must(t, f.Close())
 	written := disk.Written()
 	_, err = spool.Open(spool.Options{Dir: dir, Disk: disk})
-	if err == nil || !strings.Contains(err.Error(), "format 2") || !strings.Contains(err.Error(), "newer uabridge") {
+	if err == nil || !strings.Contains(err.Error(), "format 3") || !strings.Contains(err.Error(), "newer uabridge") {
 		t.Fatalf("got %v", err)
 	}
 	equal(t, "bytes written", disk.Written(), written)

@@ -1,98 +1,106 @@
 package spool
 
-import "github.com/uabridge/uabridge/spool/internal/store"
+import (
+	"bytes"
+	"time"
+
+	"github.com/uabridge/uabridge/spool/internal/store"
+)
 
 const (
 	// A checkpoint costs about as much for a topic as a value does. It is due
 	// when the log has grown by valuesPerTopic for each topic that changed,
-	// within bounds that keep small ones rare and Open's replay short.
+	// within bounds that keep small ones rare and Open's replay short. It is also
+	// due when long latest values take maxLongBytes of memory.
 	valuesPerTopic      = 16
 	minCheckpointWeight = store.MemTableSize / 4 * 3
 	maxCheckpointWeight = 64 << 20
+	maxLongBytes        = 12 << 20
 
-	// dropValues is how many confirmed values of a backlog make a trim.
-	dropValues = 1 << 16
-	// sweepBytes written make a sweep due.
-	sweepBytes = 32 << 20
-	// memTableValues is more values than a memtable holds.
-	memTableValues = store.MemTableSize / 48
+	// A sweep is due when it frees minSweepBytes of the log, and after sweepBytes were written.
+	minSweepBytes = 1 << 20
+	sweepBytes    = 32 << 20
 )
 
-// weight is about what an entry takes in a memtable.
-func weight(key, value []byte) int { return len(key) + len(value) + 44 }
-
-// trimIfDue adds a checkpoint and a trim to a commit, each when it has paid.
-// Without a backlog both come just before the memtable is full, and end it, so
-// that its flush has next to no values left to write.
+// trimIfDue adds a checkpoint to a commit when that has paid, and trims what no reader keeps.
 func (s *Spool) trimIfDue(t *transaction) {
-	m := &s.marks
-	grown := m.head.values - m.checkpoint.values
-	due := s.sinceCheck >= maxCheckpointWeight ||
-		s.sinceCheck >= minCheckpointWeight && grown >= valuesPerTopic*uint64(len(s.dirty))
-	if due {
+	l := &s.values
+	grown := l.head.values - l.checkpoint.values
+	if l.sinceCheckpoint >= maxCheckpointWeight || s.latest.longBytes >= maxLongBytes ||
+		l.sinceCheckpoint >= minCheckpointWeight && grown >= valuesPerTopic*uint64(len(s.latest.dirty)) {
 		s.checkpoint(t)
 	}
-	through := m.confirmed
-	if m.checkpoint.batch < through.batch {
-		through = m.checkpoint
-	}
-	t.rotate = due && m.head.values-through.values < memTableValues
-	if t.rotate || through.values-m.trimmed.values >= dropValues {
-		s.trim(t, through)
+	if !t.batch.Empty() {
+		s.trim(t, earlier(s.keptFrom(), l.checkpoint))
 	}
 }
 
 // checkpoint stores the cursors and latest values that changed, so that
 // neither a restart nor a trim needs the batches so far.
 func (s *Spool) checkpoint(t *transaction) {
-	for _, latest := range s.dirty {
-		t.key = appendNumberKey(t.key[:0], latestPrefix, uint64(latest.id))
-		t.value = record(t.value[:0]).uint(latest.count).int(latest.original).
-			int(latest.sent - latest.original).uint(latest.hash).bytes(latest.data)
-		t.set(t.key, t.value)
-		latest.dirty = false
-	}
-	for name, data := range s.dirtyCursors {
-		if len(data) == 0 {
-			t.delete(textKey(cursorPrefix, name))
-		} else {
-			t.set(textKey(cursorPrefix, name), data)
-		}
-	}
-	clear(s.dirtyCursors)
-	s.dirty, s.sinceCheck = s.dirty[:0], 0
-	s.marks.checkpoint, t.force = s.marks.head, true
+	s.latest.put(t)
+	s.cursors.put(t)
+	s.values.checkpoint, s.values.sinceCheckpoint, t.force = s.values.head, 0, true
 }
 
-// trim deletes the log up to a confirmed position. Near the head that is a
-// range deletion, which keeps the values from ever reaching a table. Behind a
-// backlog one would make Pebble rewrite all between, so tables are dropped.
+// slowest returns the start of the first batch that a reader hasn't confirmed. It needs mu.
+func (s *Spool) slowest() position {
+	at := s.values.head
+	for _, r := range s.readers {
+		at = earlier(at, r.mark.whole())
+	}
+	return at
+}
+
+// keptFrom returns the start of the first batch that a reader keeps for going back. It needs mu.
+func (s *Spool) keptFrom() position {
+	at := s.slowest()
+	for _, r := range s.readers {
+		at = earlier(at, r.kept().mark.whole())
+	}
+	return at
+}
+
+// trim deletes the log up to a position that all readers have passed. A sweep frees the space.
 func (s *Spool) trim(t *transaction, through position) {
-	m := &s.marks
-	if through.batch <= m.trimmed.batch {
+	l := &s.values
+	if through.batch <= l.trimmed.batch {
 		return
 	}
-	if through.batch > m.checkpoint.batch {
+	if through.batch > l.checkpoint.batch {
 		s.checkpoint(t)
 	}
-	if m.head.values-m.trimmed.values < memTableValues && s.sinceTrim < 2*store.MemTableSize {
-		_ = t.batch.DeleteRange(numberKey(logPrefix, m.trimmed.batch+1), numberKey(logPrefix, through.batch+1), nil)
-		s.room.litter = true
-	} else {
-		t.drop = true
-	}
-	m.trimmed, s.sinceTrim, t.force = through, 0, true
+	l.trimmed, s.room.unfreed, s.room.trimmedMore, t.force = through, true, true, true
 }
 
-// sweep frees the space of the trimmed log and of the shelves' deleted heads.
-// Keys that only rise never overlap, so no compaction would come for them. The
-// deletions are synced by now, and a crash before this leaves only litter.
-func (s *Spool) sweep() error {
-	s.room.litter = true
-	if err := s.dropBelow(logPrefix, s.marks.trimmed.batch+1); err != nil {
+// sweepIfWorthIt leaves small amounts alone: dropping what is still in the
+// memtable would first write that to a table.
+func (s *Spool) sweepIfWorthIt() error {
+	r := &s.room
+	if !r.trimmedMore || time.Since(r.sized) < measureEvery {
+		return nil
+	}
+	r.trimmedMore, r.sized = false, time.Now()
+	size, err := s.store.Size(numberKey(logPrefix, 0), numberKey(logPrefix, s.values.trimmed.batch+1))
+	if err != nil || size < minSweepBytes {
 		return err
 	}
-	for _, sh := range s.marks.shelves() {
+	return s.sweep()
+}
+
+// sweep frees the space of the trimmed log and of the shelves' deleted heads by
+// dropping tables. Keys that only rise never overlap, so no compaction would come
+// for them. The deletions are synced by now, so a crash before this only wastes space.
+func (s *Spool) sweep() error {
+	s.room.unfreed = true
+	l := &s.values
+	if err := s.dropBelow(logPrefix, l.trimmed.batch+1); err != nil {
+		return err
+	}
+	if err := s.dropBelow(overtakingPrefix, min(l.trimmed.batch, l.overtaking)+1); err != nil {
+		return err
+	}
+	for _, sh := range s.shelves() {
 		first, err := s.firstOn(sh)
 		if err == nil {
 			err = s.dropBelow(sh.prefix, first)
@@ -101,7 +109,7 @@ func (s *Spool) sweep() error {
 			return err
 		}
 	}
-	s.room.litter, s.room.unswept = false, 0
+	s.room.unfreed, s.room.unswept = false, 0
 	return s.measure()
 }
 
@@ -116,10 +124,20 @@ func (s *Spool) dropBelow(prefix byte, number uint64) error {
 	return err
 }
 
-// settle is the final trim, when idle and at Close. It writes nothing if
-// nothing was confirmed since the last.
-func (s *Spool) settle() error {
-	if err := s.commit(func(t *transaction) { s.trim(t, s.marks.confirmed) }); err != nil {
+// storeMarks is the commit of an idle or closing spool. It writes nothing unless a
+// reader has moved, or Advance has moved a span at least that long ago.
+func (s *Spool) storeMarks(advancedFor time.Duration) error {
+	err := s.commit(func(t *transaction) {
+		if since := s.cursors.advanced; !since.IsZero() && time.Since(since) >= advancedFor {
+			s.checkpoint(t)
+		}
+		s.trim(t, s.keptFrom())
+		t.force = t.force || !bytes.Equal(s.appendMarks(nil), s.storedMarks)
+	})
+	if err == nil {
+		err = s.sweepIfWorthIt()
+	}
+	if err != nil {
 		return err
 	}
 	return s.measure()

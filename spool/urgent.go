@@ -2,199 +2,140 @@ package spool
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 )
 
-const (
-	maxUrgentGaps = 256
-	// The urgent queue has a sixteenth of the spool's size, within these bounds.
-	minQueueBytes = 1 << 20
-	maxQueueBytes = 64 << 20
-)
+const maxUrgentGaps = 256
 
-// Urgent is what goes to the broker ahead of the backlog.
+// Urgent is what goes to the broker beside the backlog.
 type Urgent struct {
 	Gaps     []Gap
+	MoreGaps bool // than these are unsent
 	Messages []Message
 
-	serial uint64
-	gaps   []*gapEntry
-	items  []item
+	gaps     []*gapEntry
+	items    []item // of the outbox, for whichever reader
+	messages []int  // each message's place in items
 }
 
-// enqueue stores all messages or none. Refused messages count against the
-// room, since they are never given up either.
-func (s *Spool) enqueue(t *transaction, messages []Message) (ticket uint64, err error) {
-	if len(messages) == 0 {
-		return 0, nil
-	}
-	m := &s.marks
-	records, size := make([]record, len(messages)), m.queue.bytes+m.refused.bytes
-	for i, message := range messages {
-		records[i] = record(nil).int(t.stamp.wall).message(message)
-		size += uint64(len(records[i]))
-	}
-	if size > s.queueRoom() {
-		return 0, ErrFull
-	}
-	for _, r := range records {
-		m.queue.push(t, r)
-	}
-	s.exposure.recent.add(t.stamp.wall)
-	return m.queue.last, nil
+// WaitUrgent waits until the reader has gaps or messages to send.
+func (r *Reader) WaitUrgent(ctx context.Context) error {
+	return r.await(ctx, func() bool { return r.gaps.unsent() > 0 || r.spool.outbox.synced > r.sent.ticket })
 }
 
-func (s *Spool) queueRoom() uint64 {
-	return uint64(min(max(s.maxSize.Load()/16, minQueueBytes), maxQueueBytes))
-}
-
-// NextUrgent waits for gaps and messages, and returns the oldest. The gaps are
-// sealed durably first. Until ConfirmUrgent it gives the same again.
-func (s *Spool) NextUrgent(ctx context.Context) (Urgent, error) {
-	for len(s.urgent.gaps)+len(s.urgent.items) == 0 {
-		if err := s.loadUrgent(ctx); err != nil {
-			return Urgent{}, err
+// NextUrgent returns the reader's oldest unsent gaps and messages, if it has any.
+// The gaps are sealed durably first.
+func (r *Reader) NextUrgent(ctx context.Context) (Urgent, error) {
+	s := r.spool
+	var u Urgent
+	r.urgent = u
+	if err := r.sealGaps(ctx, &u); err != nil {
+		return Urgent{}, err
+	}
+	s.mu.Lock()
+	after, last := r.sent.ticket, s.outbox.synced
+	s.mu.Unlock()
+	items, err := s.page(ctx, numberKey(outboxPrefix, after+1), numberKey(outboxPrefix, last+1))
+	if err != nil {
+		return Urgent{}, fmt.Errorf("read the outbox: %w", err)
+	}
+	if len(items) == 0 && last > after { // lost to damage, and refused
+		items = []item{{key: numberKey(outboxPrefix, last)}}
+	}
+	for i, it := range items {
+		if q := it.queued(); it.value != nil && q.isFor(r) {
+			u.Messages, u.messages = append(u.Messages, q.Message), append(u.messages, i)
 		}
 	}
-	u := Urgent{serial: s.urgent.serial}
-	for _, e := range s.urgent.gaps {
-		u.Gaps = append(u.Gaps, e.clone())
-	}
-	for _, it := range s.urgent.items {
-		_, message := it.queued()
-		u.Messages = append(u.Messages, message)
+	u.items = items
+	r.urgent = u
+	if len(items) > 0 && len(u.Gaps)+len(u.Messages) == 0 {
+		if err := r.ConfirmUrgent(ctx, Confirmation{}); err != nil {
+			return Urgent{}, err
+		}
 	}
 	return u, nil
 }
 
-func (it item) queued() (ms int64, m Message) {
-	f := fields(it.value)
-	return f.int(), f.message()
-}
-
-func (s *Spool) loadUrgent(ctx context.Context) error {
-	var (
-		u             = Urgent{serial: s.urgent.serial + 1}
-		hasGaps       bool
-		after, ticket uint64
-	)
-	err := s.await(ctx, func() bool {
-		hasGaps, after, ticket = s.gaps.unsent() > 0, s.sent, s.synced.queue.last
-		return hasGaps || ticket > after
-	})
-	if err == nil && hasGaps {
-		err = s.submit(ctx, &request{apply: func(t *transaction) error {
-			u.gaps = s.sealGaps(t)
-			return nil
-		}})
-	}
-	if err != nil {
-		return err
-	}
-	if u.items, err = s.page(ctx, numberKey(queuePrefix, after+1), numberKey(queuePrefix, ticket+1)); err != nil {
-		return fmt.Errorf("read the urgent queue: %w", err)
-	}
-	if len(u.items) == 0 {
-		s.settleTickets(ticket) // lost to damage, and refused
-	}
-	s.urgent = u
-	return nil
-}
-
-func (s *Spool) sealGaps(t *transaction) (sealed []*gapEntry) {
-	for _, e := range s.gaps.entries {
-		if e.state == gapOpen && len(sealed) < maxUrgentGaps {
-			s.gaps.seal(t, e)
-		}
-		if e.state == gapSealed {
-			sealed = append(sealed, e)
-		}
-	}
-	return sealed
-}
-
-// ConfirmUrgent says that the broker has u, except the rejected, which it sets
-// aside. Their Index counts the Gaps, then the Messages.
-func (s *Spool) ConfirmUrgent(u Urgent, rejected []Rejection) error {
-	out := s.urgent
-	if u.serial != out.serial || len(out.gaps)+len(out.items) == 0 {
-		return errors.New("confirm: not what NextUrgent gave last")
-	}
-	reasons, err := indexRejections(rejected, len(out.gaps)+len(out.items))
-	if err != nil {
-		return err
-	}
-	var last uint64
-	if n := len(out.items); n > 0 {
-		last = keyNumber(out.items[n-1].key)
-	}
-	if len(reasons) == 0 {
-		s.settleTickets(last) // a machine is waiting, and needs no sync for this
-	}
-	err = s.submit(context.Background(), &request{apply: func(t *transaction) error {
-		s.retireUrgent(t, out, reasons)
-		return nil
-	}})
-	if err != nil {
-		return err
-	}
-	s.settleTickets(last)
-	s.urgent = Urgent{serial: out.serial}
-	return nil
-}
-
-func (s *Spool) retireUrgent(t *transaction, u Urgent, reasons map[int]string) {
-	for i, e := range u.gaps {
-		e.state = gapSent
-		e.put(t)
-		if reason, ok := reasons[i]; ok { // no gap for a gap: that would never end
-			s.marks.rejected.push(t, record(nil).int(t.stamp.wall).text(reason).uint(asideGap).gap(e.Gap))
-			s.log.Error().Str("cause", e.Cause).Str("reason", reason).Msg("the broker rejected a gap; it is set aside")
-		}
-	}
-	s.gaps.forget(t)
-	for i, it := range u.items {
-		s.marks.queue.remove(t, it)
-		if reason, ok := reasons[len(u.gaps)+i]; ok {
-			ms, message := it.queued()
-			s.marks.refused.push(t, record(nil).int(ms).text(reason).uint(asideMessage).message(message))
-			s.refused[keyNumber(it.key)] = true
-			s.addGap(t, Gap{Source: message.Source, Cause: CauseRejected, From: ms, Until: ms, Values: 1, Tags: tagOf(message.Source, message.Topic)})
-		}
-	}
-}
-
-func (s *Spool) settleTickets(through uint64) {
+func (r *Reader) sealGaps(ctx context.Context, u *Urgent) error {
+	s := r.spool
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if through > s.sent {
-		s.sent = through
-		s.broadcast()
+	unsent := r.gaps.unsent()
+	s.mu.Unlock()
+	if unsent == 0 {
+		return nil
 	}
+	return s.change(ctx, func(t *transaction) {
+		for _, e := range r.gaps.entries {
+			if e.state == gapSent {
+				continue
+			}
+			if u.MoreGaps = len(u.gaps) == maxUrgentGaps; u.MoreGaps {
+				return
+			}
+			if e.state == gapOpen {
+				r.seal(t, e)
+			}
+			u.gaps, u.Gaps = append(u.gaps, e), append(u.Gaps, e.clone())
+		}
+	})
 }
 
-// WaitSent waits until the broker has the message with a ticket from this
-// Open. It returns ErrRejected if the broker never will.
-func (s *Spool) WaitSent(ctx context.Context, ticket uint64) error {
-	var refused bool
-	err := s.await(ctx, func() bool {
-		refused = s.refused[ticket]
-		return s.sent >= ticket
+// ConfirmUrgent says that the broker has the first of what NextUrgent gave, counting the
+// Gaps and then the Messages, except the rejected, which it sets aside. It waits for the
+// sync, but without rejections the confirmation holds even if ctx ends first.
+func (r *Reader) ConfirmUrgent(ctx context.Context, c Confirmation) error {
+	s, u := r.spool, r.urgent
+	reasons, err := c.reasons(len(u.Gaps) + len(u.Messages))
+	if err != nil {
+		return err
+	}
+	r.urgent = Urgent{}
+	u.gaps = u.gaps[:min(c.Count, len(u.gaps))]
+	if n := max(c.Count-len(u.Gaps), 0); n < len(u.Messages) {
+		u.items, u.messages = u.items[:u.messages[n]], u.messages[:n]
+	}
+	settle := func() {
+		if r == s.readers[0] {
+			s.settle(r.sent.ticket)
+		}
+	}
+	if len(reasons) == 0 { // a machine is waiting, and needs no sync for this
+		s.mu.Lock()
+		r.passUrgent(u)
+		settle()
+		s.mu.Unlock()
+		return s.change(ctx, func(t *transaction) { t.force = t.force || len(u.items) > 0 })
+	}
+	err = s.change(ctx, func(t *transaction) {
+		r.setUrgentAside(t, u, reasons)
+		r.passUrgent(u)
 	})
-	if err == nil && refused {
-		return ErrRejected
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		settle()
 	}
 	return err
 }
 
-// refuseMissing keeps WaitSent from taking a message that damage took for
-// sent. It needs mu.
-func (s *Spool) refuseMissing(present []uint64) {
-	for ticket := s.sent + 1; ticket <= s.marks.queue.last; ticket++ {
-		if _, ok := slices.BinarySearch(present, ticket); !ok {
-			s.refused[ticket] = true
+// passUrgent needs mu.
+func (r *Reader) passUrgent(u Urgent) {
+	var times extent
+	for _, e := range u.gaps {
+		r.gaps.setState(e, gapSent)
+		r.gaps.sentTime = max(r.gaps.sentTime, e.Time)
+		times.add(e.From)
+		times.add(e.Until)
+	}
+	for _, it := range u.items {
+		if keyNumber(it.key) > r.sent.ticket {
+			r.sent = r.spool.outbox.after(r.sent, it)
+		}
+		if f := fields(it.value); it.value != nil {
+			times.add(f.int())
 		}
 	}
+	r.history.confirm(r.spool.now(), times)
+	r.gaps.forget(r.kept().gapTime)
 }

@@ -17,7 +17,7 @@ func overflow(from, until int64, tags ...string) spool.Commit {
 
 func nextUrgent(t *testing.T, s *spool.Spool) spool.Urgent {
 	t.Helper()
-	u, err := s.NextUrgent(patient(t))
+	u, err := mainReader(s).NextUrgent(patient(t))
 	must(t, err)
 	return u
 }
@@ -83,7 +83,11 @@ func TestAFullUrgentQueueRefusesAndIsNeverEvicted(t *testing.T) {
 	fill(t, s, ids, 0, 100, 500)
 	equal(t, "values were evicted", s.Stats().Evicted > 0, true)
 	_, messages := drainUrgent(t, s)
-	equal(t, "messages", reflect.DeepEqual(messages, slices.Repeat([]spool.Message{message}, 10)), true)
+	equal(t, "messages", len(messages), 10)
+	for n, got := range messages {
+		message.Epoch, message.Count = messages[0].Epoch, uint64(n+1)
+		equal(t, "message", reflect.DeepEqual(got, message), true)
+	}
 	commit(t, s, c)
 }
 
@@ -98,7 +102,7 @@ func TestRejectedMessagesAndGapsAreSetAsideAndRetried(t *testing.T) {
 	go func() { outcome <- s.WaitSent(t.Context(), good) }()
 	u := nextUrgent(t, s)
 	equal(t, "sent before the broker said so", len(outcome), 0)
-	must(t, s.ConfirmUrgent(u, []spool.Rejection{{Index: 0, Reason: "invalid"}, {Index: 1, Reason: "too large"}}))
+	confirmUrgent(t, mainReader(s), u, spool.Rejection{Index: 0, Reason: "invalid"}, spool.Rejection{Index: 1, Reason: "too large"})
 	must(t, <-outcome)
 	equal(t, "rejected", errors.Is(s.WaitSent(t.Context(), bad), spool.ErrRejected), true)
 
@@ -118,27 +122,27 @@ func TestARejectedValueIsSetAsideAndItsNeighboursPass(t *testing.T) {
 	disk := spooltest.NewDisk()
 	s := open(t, disk, 0)
 	id := s.Register(topicOf(0))
-	for _, data := range []string{"a", "huge", "c"} {
-		commit(t, s, one(id, 5, data))
+	for n, data := range []string{"a", "huge", "c"} {
+		commit(t, s, spool.Commit{Entries: []spool.Entry{{Topic: id, Time: 5 + int64(n), Original: 5, Data: []byte(data)}}})
 	}
 	values, span := next(t, s, 10)
-	must(t, s.Confirm(span, []spool.Rejection{{Index: 1, Reason: "too large"}}))
+	confirm(t, s, span, spool.Rejection{Index: 1, Reason: "too large"})
 	equal(t, "confirmed", s.Stats().Confirmed, 2)
 
 	disk = disk.PowerCut()
 	s = open(t, disk, 0)
 	all := export(t, s)
 	equal(t, "exported", len(all), 2)
-	equal(t, "gap", fmt.Sprint(*all[0].Gap), "{plant.line0 rejected 6 6 1 [tag0] 0}")
-	equal(t, "aside", fmt.Sprintln(all[1].Rejected, all[1].Reason, all[1].Topic.Name), "true too large plant.line0._raw.tag0\n")
+	equal(t, "gap", fmt.Sprint(*all[0].Gap), "{plant.line0 line0 rejected 6 6 1 [tag0] 0 0 0}")
+	equal(t, "aside", fmt.Sprintln(all[1].Rejected, all[1].Reason, all[1].Topic.Name), "true too large tag0\n")
 	count, err := s.Retry(t.Context())
 	must(t, err)
 	equal(t, "retried", count, 1)
 
 	s = open(t, disk.PowerCut(), 0)
 	equal(t, "back unchanged", reflect.DeepEqual(drain(t, s), values[1:2]), true)
-	_, latest, _ := s.Latest(topicOf(0).Name)
-	equal(t, "latest", string(latest), "c")
+	latest, _ := latestOf(s, 0)
+	equal(t, "latest", string(latest.Data), "c")
 	equal(t, "set aside", s.Stats().Rejected, 0)
 }
 
@@ -148,7 +152,7 @@ func TestWhatIsSetAsideIsBoundedAndItsLossCounted(t *testing.T) {
 	for n := range 30 {
 		fill(t, s, ids, n, n+1, 100<<10)
 		_, span := next(t, s, 1)
-		must(t, s.Confirm(span, []spool.Rejection{{Index: 0}}))
+		confirm(t, s, span, spool.Rejection{Index: 0})
 		commit(t, s, spool.Commit{Unreadable: [][]byte{make([]byte, 100<<10)}})
 	}
 	commit(t, s, spool.Commit{})

@@ -3,9 +3,8 @@ package spool
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -13,20 +12,37 @@ import (
 	"github.com/uabridge/uabridge/spool/internal/store"
 )
 
-const (
-	// groupSize ends a group of requests that share a sync.
-	groupSize = 1 << 20
-	// idleAfter is how long the writer rests before its final trim. A slow
-	// trickle of values thus doesn't pay two syncs for each.
-	idleAfter = 5 * time.Second
-	// crampedPoll is how often a writer without room looks for some.
-	crampedPoll = 100 * time.Millisecond
-)
+// writer is how other goroutines reach the one that changes the store, and
+// wait for it.
+type writer struct {
+	store   *store.Store
+	wake    chan struct{} // there may be work
+	closing chan struct{}
+	stopped chan struct{} // the store is closed
+	stopErr error
+
+	// mu guards all below, and the spool's tables. It is never held during I/O.
+	mu          sync.Mutex
+	changed     chan struct{} // closed and replaced when a commit ends or a ticket is settled
+	requests    []*request
+	commitStart time.Time // zero between commits
+	commitState bool      // that commit changes state
+	syncs       int64
+	syncTime    time.Duration
+	storedMarks []byte
+}
+
+func newWriter(st *store.Store) *writer {
+	return &writer{
+		store: st, wake: make(chan struct{}, 1),
+		closing: make(chan struct{}), stopped: make(chan struct{}), changed: make(chan struct{}),
+	}
+}
 
 // A request asks the writer for a change.
 type request struct {
-	// apply runs under Spool.mu and does no I/O. If it returns an error, it
-	// has changed nothing.
+	// apply runs under mu and does no I/O. If it returns an error, it has
+	// changed nothing.
 	apply     func(*transaction) error
 	needsRoom bool
 	err       error
@@ -38,12 +54,10 @@ type transaction struct {
 	batch      *pebble.Batch
 	key, value []byte // scratch
 	stamp      stamp
-	cursors    map[string][]byte
 	force      bool // commit even if only the marks have changed
-	rotate     bool // start a new memtable afterwards
-	drop       bool // sweep afterwards
+	sweep      bool // free the space of what is deleted afterwards
+	state      bool // it changes state
 	stored     int64
-	fill       struct{ values, bytes int } // of the newest batch
 }
 
 // A batch without an index returns no errors.
@@ -52,179 +66,94 @@ func (t *transaction) delete(key []byte)     { _ = t.batch.Delete(key, nil) }
 
 // submit returns once the request is synced. After any error but the request's
 // own, it may or may not be stored; either way apply no longer runs.
-func (s *Spool) submit(ctx context.Context, r *request) error {
+func (w *writer) submit(ctx context.Context, r *request) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	r.done = make(chan struct{})
-	s.mu.Lock()
-	s.requests = append(s.requests, r)
-	s.mu.Unlock()
-	s.wakeWriter()
-	if err := s.wait(ctx, r.done); err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.requests = slices.DeleteFunc(s.requests, func(other *request) bool { return other == r })
+	w.mu.Lock()
+	w.requests = append(w.requests, r)
+	w.mu.Unlock()
+	w.wakeWriter()
+	if err := w.wait(ctx, r.done); err != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.requests = slices.DeleteFunc(w.requests, func(other *request) bool { return other == r })
 		return err
 	}
 	return r.err
 }
 
-// run is the writer, the only goroutine that changes the store.
-func (s *Spool) run(ready chan<- struct{}) {
-	if err := s.start(); err != nil {
-		s.stopErr = errors.Join(err, s.store.Close())
-		close(s.stopped)
-		return
-	}
-	s.store.WaitWhenFull(true)
-	close(ready)
-	if err := s.serve(); err != nil {
-		s.store.Fail(err)
-		return
-	}
-	s.stopErr = s.store.Close()
-	close(s.stopped)
+// change submits a change that can't be refused and needs no room.
+func (w *writer) change(ctx context.Context, apply func(*transaction)) error {
+	return w.submit(ctx, &request{apply: func(t *transaction) error {
+		apply(t)
+		return nil
+	}})
 }
 
-func (s *Spool) serve() error {
-	timer := time.NewTimer(idleAfter)
-	defer timer.Stop()
+// wait returns nil once event is closed.
+func (w *writer) wait(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-w.store.Failed():
+		return w.store.Err()
+	case <-w.stopped:
+		return ErrClosed
+	}
+}
+
+// await returns nil once ready, which it calls under mu, returns true.
+func (w *writer) await(ctx context.Context, ready func() bool) error {
 	for {
-		var err error
-		select {
-		case <-s.closing:
-			return s.mending(s.settle)
-		case <-s.wake:
-		case <-s.store.Alarm():
-		case <-timer.C:
-			err = s.mending(s.settle)
+		w.mu.Lock()
+		ok, changed := ready(), w.changed
+		w.mu.Unlock()
+		if ok {
+			return nil
 		}
-		if err == nil {
-			err = s.mending(s.round)
-		}
-		if err != nil {
+		if err := w.wait(ctx, changed); err != nil {
 			return err
 		}
-		if s.room.cramped {
-			timer.Reset(crampedPoll)
-		} else {
-			timer.Reset(idleAfter)
+	}
+}
+
+// awaitCommit waits for the commit under way, which Pebble shows before it is
+// durable.
+func (w *writer) awaitCommit(ctx context.Context) error {
+	w.mu.Lock()
+	syncs := w.syncs
+	w.mu.Unlock()
+	return w.await(ctx, func() bool { return w.commitStart.IsZero() || w.syncs > syncs })
+}
+
+// broadcast needs mu.
+func (w *writer) broadcast() {
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
+func (w *writer) wakeWriter() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// read runs scan, and again after the writer has repaired damage that it met.
+// The writer itself uses repairing.
+func (w *writer) read(ctx context.Context, scan func() error) error {
+	for range maxRepairs {
+		if err := scan(); !errors.Is(err, store.ErrDamaged) {
+			return err
+		}
+		// The writer repairs before it takes a request.
+		if err := w.change(ctx, func(*transaction) {}); err != nil {
+			return err
 		}
 	}
-}
-
-// round makes room, then commits the requests that are waiting, with one sync.
-func (s *Spool) round() error {
-	if err := s.makeRoom(); err != nil {
-		return err
-	}
-	var group []*request
-	err := s.commit(func(t *transaction) {
-		s.requests = slices.DeleteFunc(s.requests, func(r *request) bool {
-			if r.needsRoom && s.room.cramped {
-				return false
-			}
-			if t.batch.Len() > groupSize {
-				s.wakeWriter()
-				return false
-			}
-			r.err, group = r.apply(t), append(group, r)
-			return true
-		})
-		s.trimIfDue(t)
-	})
-	if err != nil && !errors.Is(err, store.ErrDamaged) {
-		return err
-	}
-	for _, r := range group {
-		close(r.done)
-	}
-	if err != nil {
-		return err
-	}
-	return s.boundAside()
-}
-
-// commit runs build under mu, syncs what it made, and only then lets readers
-// see it. If it returns store.ErrDamaged, the commit itself has succeeded.
-func (s *Spool) commit(build func(*transaction)) error {
-	t := &transaction{batch: s.store.NewBatch(), stamp: s.now()}
-	defer func() { _ = t.batch.Close() }()
-	s.mu.Lock()
-	build(t)
-	if t.batch.Empty() && !t.force {
-		s.mu.Unlock()
-		return nil
-	}
-	marks, witness := s.seal(t)
-	s.commitStart = time.Now()
-	s.mu.Unlock()
-
-	s.room.unmeasured += t.batch.Len()
-	s.room.unswept += t.batch.Len()
-	if err := s.store.Commit(t.batch, witness); err != nil {
-		return fmt.Errorf("commit: %w", err)
-	}
-	s.publish(t, marks)
-	if t.drop || s.room.unswept >= sweepBytes {
-		return s.sweep()
-	}
-	if t.rotate {
-		return s.store.Rotate()
-	}
-	return nil
-}
-
-// seal adds what every commit carries: new topics and the marks.
-func (s *Spool) seal(t *transaction) (marks, store.Witness) {
-	rows := s.topics.snapshot()
-	for ; s.topicsStored < len(rows); s.topicsStored++ {
-		if row := rows[s.topicsStored]; row.series != nil {
-			t.value = record(t.value[:0]).text(row.Source).text(row.Name).text(row.Headers)
-			t.set(numberKey(topicPrefix, uint64(s.topicsStored)), t.value)
-		}
-	}
-	r := record(t.value[:0])
-	for _, n := range s.marks.numbers() {
-		r = r.uint(*n)
-	}
-	t.set([]byte{marksPrefix}, r)
-	exposed := s.exposure.advance(&s.marks, s.gaps.unsent() > 0)
-	return s.marks, store.Witness{From: exposed.from, Until: exposed.until, Topics: uint32(len(rows))}
-}
-
-func (s *Spool) publish(t *transaction, synced marks) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.backlog() == 0 {
-		s.oldest = t.stamp
-	}
-	s.synced, s.evicting = synced, false
-	s.skipEmptyBatches()
-	maps.Copy(s.cursors, t.cursors)
-	for name, data := range t.cursors {
-		if len(data) == 0 {
-			delete(s.cursors, name)
-		}
-	}
-	took := time.Since(s.commitStart)
-	s.commitStart = time.Time{}
-	s.stats.Syncs++
-	s.stats.Stored += t.stored
-	s.stats.SyncTime += (took - s.stats.SyncTime) / time.Duration(min(s.stats.Syncs, 8))
-	s.broadcast()
-}
-
-// backlog needs mu.
-func (s *Spool) backlog() uint64 {
-	return s.synced.head.values - min(s.marks.confirmed.values, s.synced.head.values)
-}
-
-// skipEmptyBatches confirms batches that hold only a cursor, which no reader
-// waits for. It needs mu.
-func (s *Spool) skipEmptyBatches() {
-	if s.backlog() == 0 {
-		s.marks.confirmed = s.synced.head
-	}
+	return scan()
 }

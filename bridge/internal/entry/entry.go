@@ -1,7 +1,5 @@
-// Package entry is the form in which the bridge keeps topics and values in the spool. It is part of
-// the data folder's format.
-//
-// A topic's Headers are its node id, data type and unit, each after its length as a uvarint.
+// Package entry is the form in which the bridge keeps a value in the spool. It is part of the data
+// folder's format.
 //
 // An entry's Data is a JSON number, Boolean or string, or an event's whole payload. Where headers
 // vary from value to value, a zero byte follows, and then for each its Extra, its length and its bytes.
@@ -11,7 +9,6 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -24,9 +21,11 @@ const (
 	OriginalBytes
 	Opaque
 	Key
+	Late
+	Copy
 )
 
-var extraNames = [...]string{"_status", "_original_bytes", "_opaque", uns.HeaderIdempotencyKey}
+var extraNames = [...]string{"_status", "_original_bytes", "_opaque", uns.HeaderIdempotencyKey, uns.HeaderLate, uns.HeaderCopy}
 
 // String returns the header's name.
 func (e Extra) String() string { return extraNames[e] }
@@ -60,47 +59,4 @@ func cut(data []byte) (field, rest []byte) {
 		return nil, nil
 	}
 	return data[n : n+int(length)], data[n+int(length):]
-}
-
-// Headers returns the Headers of a spool.Topic. Any of them may be empty.
-func Headers(node, dataType, unit string) string {
-	var headers []byte
-	for _, field := range []string{node, dataType, unit} {
-		headers = append(binary.AppendUvarint(headers, uint64(len(field))), field...)
-	}
-	return string(headers)
-}
-
-// An Envelope is a message without its payload.
-type Envelope struct {
-	Topic   []byte
-	Headers []uns.Header
-}
-
-// Address sets a topic's name, and the headers that all its messages have. It reuses e's memory.
-// Doing this for every value takes little time, and saves some 450 bytes of memory a topic.
-func (e *Envelope) Address(topic spool.Topic) {
-	const by = "uabridge_"
-	text := append(append(append(append(e.Topic[:0], topic.Name...), by...), topic.Source...), topic.Headers...)
-	name, text := text[:len(topic.Name)], text[len(topic.Name):]
-	e.Topic, e.Headers = name, e.Headers[:0]
-	e.Add("bridged_by", text[:len(by)+len(topic.Source)])
-	if location, contract, tag, ok := uns.SplitTopic(topic.Name); ok {
-		e.Add("location_path", name[len(uns.Prefix):][:len(location)])
-		e.Add("data_contract", name[len(uns.Prefix)+len(location)+1:][:len(contract)])
-		e.Add("tag_name", name[len(name)-len(tag):])
-	}
-	text = text[len(by)+len(topic.Source):]
-	for _, key := range []string{"opcua_attr_nodeid", "opcua_attr_datatype", "engineering_unit"} {
-		var value []byte
-		value, text = cut(text)
-		e.Add(key, value)
-	}
-}
-
-// Add adds a header, unless its value is empty.
-func (e *Envelope) Add(key string, value []byte) {
-	if len(value) > 0 {
-		e.Headers = append(e.Headers, uns.Header{Key: key, Value: value})
-	}
 }

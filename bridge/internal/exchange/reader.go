@@ -101,7 +101,7 @@ func handleAll(ctx context.Context, m uns.Message, handlers []handler) error {
 // name, topics and URL: each message goes to one member alone.
 func (x *Exchange) readForCall(cfg *config.Config, c config.Call) {
 	r, caller := x.newReader(cfg, "call/"+c.Name), call.New(c, x.keys, x.journal)
-	r.gaps = []spool.Gap{{Source: c.Name, Tags: []string{c.From.String()}}}
+	r.gaps = []spool.Gap{{Location: cfg.Location + "." + c.Name, Source: c.Name, Tags: []string{c.From.String()}}}
 	address, _, _ := strings.Cut(c.URL, "?") // a query may hold a token
 	sum := sha256.Sum256([]byte(c.From.String() + " " + address))
 	r.group = func(string) string { return fmt.Sprintf("uabridge.%s.call.%s.%x", cfg.Location, c.Name, sum[:4]) }

@@ -14,8 +14,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/exchange"
-	"github.com/uabridge/uabridge/bridge/internal/forward"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/station"
@@ -170,13 +170,16 @@ func (r *rig) start(yaml string) *life {
 	l.spool, err = spool.Open(spool.Options{Dir: "spool", MaxSize: 16 << 20, Disk: r.disk})
 	must(r, err)
 	ctx, cancel := context.WithCancel(r.ctx)
-	var forwarding sync.WaitGroup
-	forwarding.Go(func() { _ = forward.New(l.spool, zerolog.Nop()).Run(ctx, cfg) })
+	var delivering sync.WaitGroup
+	delivering.Go(func() {
+		o := deliver.Options{Config: cfg, Destination: kafka.New(cfg.UNS.Options(), 0), Status: func() status.Status { return status.Status{} }}
+		_ = deliver.New(l.spool, l.spool.Reader(spool.MainReader), zerolog.Nop()).Run(ctx, o)
+	})
 	l.Exchange = exchange.Start(ctx, cfg, l.spool, log)
 	l.end = sync.OnceFunc(func() {
 		l.Stop()
 		cancel()
-		forwarding.Wait()
+		delivering.Wait()
 		if l.client != nil {
 			_ = l.client.Close(ctx)
 		}

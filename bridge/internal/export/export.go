@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/entry"
-	"github.com/uabridge/uabridge/bridge/internal/forward"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -29,7 +29,6 @@ func Write(out io.Writer, cfg *config.Config, sp *spool.Spool) error {
 	buffered := bufio.NewWriterSize(out, 64<<10)
 	encoder := json.NewEncoder(buffered)
 	encoder.SetEscapeHTML(false)
-	var renderer forward.Renderer
 	err := sp.Export(func(e spool.Exported) error {
 		l := line{State: "waiting"}
 		if e.Rejected {
@@ -37,12 +36,14 @@ func Write(out io.Writer, cfg *config.Config, sp *spool.Spool) error {
 		}
 		switch {
 		case e.Value != nil:
-			return encoder.Encode(l.with(renderer.Render(sp, e.Value)))
+			var m uns.Outgoing
+			deliver.SetValue(&m, &e.Topic, e.Value, false)
+			return encoder.Encode(l.with(&m))
 		case e.Message != nil:
-			return encoder.Encode(l.withMessage(*e.Message))
+			return encoder.Encode(l.with(deliver.Exchanged(*e.Message)))
 		case e.Gap != nil:
-			for _, m := range forward.Gaps(cfg, unsent(*e.Gap)) {
-				if err := encoder.Encode(l.withMessage(m)); err != nil {
+			for m := range deliver.Announcements(cfg, unsent(*e.Gap)) {
+				if err := encoder.Encode(l.with(m)); err != nil {
 					return err
 				}
 			}
@@ -64,12 +65,8 @@ func unsent(gap spool.Gap) spool.Gap {
 	return gap
 }
 
-func (l line) withMessage(m spool.Message) line {
-	topic, headers := forward.Headers(m)
-	return l.with(topic, m.Payload, headers)
-}
-
-func (l line) with(topic, payload []byte, headers []uns.Header) line {
+func (l line) with(m *uns.Outgoing) line {
+	topic, payload, headers := new(uns.Renderer).Render(m)
 	l.Topic, l.Payload, l.Headers = string(topic), payload, make(map[string]string, len(headers))
 	for _, h := range headers {
 		if l.Headers[h.Key] = string(h.Value); h.Key == entry.OriginalBytes.String() { // JSON can't carry them as they are

@@ -19,7 +19,7 @@ func (s *Source) crowded() bool { return s.spool.TopicBytes(s.name) > s.topicRoo
 func (s *Source) noteHomeless(c *commit, t *tag, ms int64) {
 	gap := &c.homeless
 	if gap.Tags == nil {
-		*gap = spool.Gap{Source: s.name, Cause: opcua.Unreadable, From: ms, Until: ms}
+		*gap = spool.Gap{Location: s.location, Source: s.name, Cause: opcua.Unreadable, From: ms, Until: ms}
 	}
 	gap.From, gap.Until, gap.Values = min(gap.From, ms), max(gap.Until, ms), gap.Values+1
 	gap.Tags = append(gap.Tags, tags.Name(t.key))

@@ -36,8 +36,8 @@ func TestAServerThatInventsNamesGetsAGapAndItsOldNamesGoOn(t *testing.T) {
 		if stored+announced != ms/10 || announced == 0 || sp.TopicBytes("line1") > 11_000 {
 			t.Errorf("of %d values, %d are stored and %d announced; the topics take %d bytes", ms/10, stored, announced, sp.TopicBytes("line1"))
 		}
-		if latest, _, _ := sp.Latest("umh.v1.acme.line1._raw.machine.field0"); latest != ms {
-			t.Errorf("the first field's latest value is of %d, want %d", latest, ms)
+		if latest, _ := sp.Latest("acme.line1", "_raw", "machine.field0"); latest.Time != ms {
+			t.Errorf("the first field's latest value is of %d, want %d", latest.Time, ms)
 		}
 		if leaves := int64(len(s.tags[item.Key].leaves)); leaves != stored/(ms/1000) {
 			t.Errorf("%d leaves are kept for %d values", leaves, stored)

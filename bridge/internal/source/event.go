@@ -8,7 +8,6 @@ import (
 	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/opcua"
-	"github.com/uabridge/uabridge/spool"
 )
 
 // addEvent adds an event's whole payload. Its key is its EventId, so its time is never shifted.
@@ -29,5 +28,5 @@ func (s *Source) addEvent(c *commit, event *opcua.Event) {
 	if id := event.Fields[tags.EventID].JSON; string(id) != "null" {
 		data = entry.AppendExtra(data, entry.Key, []byte("["+string(id)+"]"))
 	}
-	c.Entries = append(c.Entries, spool.Entry{Topic: t.topic, Time: ms, Data: data, Keyed: true})
+	s.add(c, t.topic, ms, data, true)
 }

@@ -23,16 +23,17 @@ type commit struct {
 	crowded  bool      // the source gets no new topics
 	homeless spool.Gap // the values that would have needed one
 	signal   bool
+	result   result
+	last     map[spool.TopicID]int // each topic's last entry
 }
 
 // Keep stores a round, and only then lets the server forget it.
 func (s *Source) Keep(ctx context.Context, round *opcua.Round) error {
 	c := s.prepare(round)
-	result, err := s.spool.Append(ctx, c.Commit)
-	if err != nil {
+	if _, err := s.spool.Append(ctx, c.Commit); err != nil {
 		return fmt.Errorf("store a notification: %w", err)
 	}
-	s.count(result)
+	s.count(c.result)
 	if c.signal {
 		s.hooks.Wake()
 	}
@@ -64,7 +65,7 @@ func (s *Source) prepare(round *opcua.Round) *commit {
 		}
 	}
 	for _, loss := range round.Losses {
-		gap := spool.Gap{Source: s.name, Cause: loss.Cause, From: loss.FromMS, Until: loss.UntilMS, Values: -1}
+		gap := spool.Gap{Location: s.location, Source: s.name, Cause: loss.Cause, From: loss.FromMS, Until: loss.UntilMS, Values: -1}
 		for _, item := range loss.Items {
 			gap.Tags = append(gap.Tags, tags.Name(item.Key))
 		}
@@ -132,7 +133,7 @@ func (s *Source) addSample(c *commit, sample *opcua.Sample) {
 	if series.topic == 0 {
 		s.register(t, series, v)
 	}
-	c.Entries = append(c.Entries, spool.Entry{Topic: series.topic, Time: ms, Data: dataOf(v, status)})
+	s.add(c, series.topic, ms, dataOf(v, status), false)
 }
 
 // timeOf never looks at our own clock, so that every copy of a value has the same timestamp.
@@ -165,8 +166,8 @@ func (s *Source) addQuality(c *commit, series *series, quality string, ms, publi
 		ms = publishMS
 	}
 	series.quality, series.qualityMS = quality, ms
-	topic := s.spool.Register(spool.Topic{Source: s.name, Name: s.qualityTopic(series)})
-	c.Entries = append(c.Entries, spool.Entry{Topic: topic, Time: ms, Data: []byte(`"` + quality + `"`)})
+	topic := s.spool.Register(s.topic(qualityKey(series), spool.KindQuality))
+	s.add(c, topic, ms, []byte(`"`+quality+`"`), false)
 	return true
 }
 
@@ -190,20 +191,20 @@ func dataOf(v *opcua.Value, status string) []byte {
 // noteOverflow widens the round's one overflow gap. The server gives no count and no time, but
 // what it dropped lies between the tag's last value and this one.
 func (s *Source) noteOverflow(c *commit, t *tag, series *series, ms int64) {
-	from, _, ok := s.spool.Latest(s.prefix + series.key)
+	from, _, ok := s.latest(series.key)
 	if !ok {
 		from = ms - s.config.Hold.Milliseconds()
 	}
 	gap := &c.overflow
 	if gap.Tags == nil {
-		*gap = spool.Gap{Source: s.name, Cause: opcua.ServerOverflow, From: ms, Until: ms, Values: -1}
+		*gap = spool.Gap{Location: s.location, Source: s.name, Cause: opcua.ServerOverflow, From: ms, Until: ms, Values: -1}
 	}
 	gap.From, gap.Until = min(gap.From, from, ms), max(gap.Until, from, ms)
 	gap.Tags = append(gap.Tags, tags.Name(t.key))
 }
 
 // count notes a commit in the status, and says in the log when the server's clock starts to jump.
-func (s *Source) count(result spool.Result) {
+func (s *Source) count(result result) {
 	s.values.Add(result.Stored)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -41,7 +41,7 @@ type Options struct {
 // Source is one server. Its methods are safe for concurrent use, except those of opcua.Store.
 type Source struct {
 	name         string
-	prefix       string // of its topics
+	location     string
 	spool        *spool.Spool
 	certificates *opcua.Certificates
 	hooks        Hooks
@@ -67,7 +67,7 @@ type Source struct {
 // New returns a Source that does nothing until it is run.
 func New(cfg config.Source, o Options) *Source {
 	return &Source{
-		name: cfg.Name, prefix: uns.Prefix + o.Location + "." + cfg.Name + ".", config: cfg,
+		name: cfg.Name, location: o.Location + "." + cfg.Name, config: cfg,
 		spool: o.Spool, certificates: o.Certificates, hooks: o.Hooks, log: o.Log.With().Str("source", cfg.Name).Logger(),
 		stale: make(chan struct{}, 1), tags: map[string]*tag{}, topicRoom: topicRoom,
 		status: status.Source{Problem: "connecting", SinceMS: time.Now().UnixMilli()},
@@ -202,15 +202,18 @@ func (s *Source) noteLost(ctx context.Context, err error) {
 
 // Announce stores _status.connected, if it is a change.
 func (s *Source) Announce(ctx context.Context, connected bool) {
-	name, data := s.prefix+uns.ContractStatus+".connected", "false"
+	data := "false"
 	if connected {
 		data = "true"
 	}
-	if _, latest, _ := s.spool.Latest(name); string(latest) == data {
+	topic := s.spool.Register(s.topic(uns.ContractStatus+".connected", spool.KindStatus))
+	latest, _ := s.spool.LatestOf(topic)
+	if string(latest.Data) == data {
 		return
 	}
-	topic := s.spool.Register(spool.Topic{Source: s.name, Name: name})
-	entries := []spool.Entry{{Topic: topic, Time: time.Now().UnixMilli(), Data: []byte(data)}}
+	var c commit
+	s.add(&c, topic, time.Now().UnixMilli(), []byte(data), false)
+	entries := c.Entries
 	if _, err := s.spool.Append(ctx, spool.Commit{Entries: entries}); err != nil {
 		s.log.Debug().Err(err).Msg("the connection's state wasn't stored") // the run or the spool has ended
 	}

@@ -125,10 +125,10 @@ func (t *tag) rows() []*series {
 }
 
 func (s *Source) row(t *tag, series *series, quality string) status.Tag {
-	ms, data, _ := s.spool.Latest(s.prefix + series.key)
+	ms, data, _ := s.latest(series.key)
 	value, _ := entry.Split(data, nil)
 	return status.Tag{
 		Source: s.name, Name: tags.Name(series.key), Node: t.node.String(), Unit: tags.ParseLabel(t.label).Unit,
-		Value: string(value), TimestampMS: ms, Quality: quality, Problem: s.held[t.key],
+		Value: string(value[:min(len(value), 64)]), TimestampMS: ms, Quality: quality, Problem: s.held[t.key],
 	}
 }

@@ -32,16 +32,25 @@ type series struct {
 	number    float64 // the last one stored, for a deadband; NaN if there is none
 }
 
-func (s *Source) qualityTopic(series *series) string {
-	return s.prefix + uns.ContractQuality + "." + tags.Name(series.key)
+func qualityKey(series *series) string { return uns.ContractQuality + "." + tags.Name(series.key) }
+
+func (s *Source) topic(key string, kind spool.Kind) spool.Topic {
+	contract, name, _ := strings.Cut(key, ".")
+	return spool.Topic{Location: s.location, Source: s.name, Contract: contract, Name: name, Kind: kind}
+}
+
+func (s *Source) latest(key string) (ms int64, data []byte, ok bool) {
+	contract, name, _ := strings.Cut(key, ".")
+	latest, ok := s.spool.Latest(s.location, contract, name)
+	return latest.Original, latest.Data, ok
 }
 
 func (s *Source) loadSeries(key string) series {
 	loaded := series{key: key, quality: good, number: math.NaN()}
-	if ms, data, ok := s.spool.Latest(s.qualityTopic(&loaded)); ok {
+	if ms, data, ok := s.latest(qualityKey(&loaded)); ok {
 		loaded.known, loaded.quality, loaded.qualityMS = true, strings.Trim(string(data), `"`), ms
 	}
-	if _, data, ok := s.spool.Latest(s.prefix + key); ok {
+	if _, data, ok := s.latest(key); ok {
 		loaded.known = true
 		text, _ := entry.Split(data, nil)
 		if number, err := strconv.ParseFloat(string(text), 64); err == nil {
@@ -109,7 +118,10 @@ func (s *Source) register(t *tag, series *series, v *opcua.Value) {
 			label.Type += "[]"
 		}
 	}
-	series.topic = s.spool.Register(spool.Topic{
-		Source: s.name, Name: s.prefix + series.key, Headers: entry.Headers(t.node.String(), label.Type, label.Unit),
-	})
+	topic := s.topic(series.key, spool.KindValue)
+	if v == nil {
+		topic.Kind = spool.KindEvent
+	}
+	topic.Node, topic.Type, topic.Unit = t.node.String(), label.Type, label.Unit
+	series.topic = s.spool.Register(topic)
 }

@@ -23,7 +23,7 @@ func (g *guard) exists(path string) bool {
 }
 
 // makeRoot creates the folder so that it survives a power cut. It goes past
-// the guard, since an error here is the user's to mend.
+// the guard, since an error here is the user's to fix.
 func (g *guard) makeRoot() error {
 	var parents []string
 	for dir := g.dir; !g.exists(dir) && g.PathDir(dir) != dir; dir = g.PathDir(dir) {

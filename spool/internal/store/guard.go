@@ -225,7 +225,7 @@ func (g *guard) suspect(path string) {
 	}
 }
 
-// Suspect says whether a read has failed in a table since the last Mend.
+// Suspect says whether a read has failed in a table since the last Repair.
 func (g *guard) Suspect() bool {
 	g.suspectMu.Lock()
 	defer g.suspectMu.Unlock()

@@ -11,7 +11,7 @@ import (
 
 const (
 	// Version is that of the spool's format: its files, keys and values.
-	Version = 1
+	Version = 2
 	// pebbleFormat is pinned, so that a newer Pebble leaves the files readable
 	// for an older bridge, and because readRecords knows its logs. It is the
 	// first whose tables have a checksum on their footer.
@@ -57,7 +57,18 @@ func (s *Store) checkFormat() error {
 				"run the newer uabridge that wrote it, or move the folder away to start empty", version, Version)
 		}
 	}
-	return s.touch(formatPrefix + strconv.Itoa(Version))
+	return nil
+}
+
+// markFormat keeps older programs away, and must come before the first commit.
+func (s *Store) markFormat() error {
+	if err := s.touch(formatPrefix + strconv.Itoa(Version)); err != nil {
+		return err
+	}
+	if older := s.path(formatPrefix + strconv.Itoa(Version-1)); s.exists(older) {
+		return s.Remove(older)
+	}
+	return nil
 }
 
 func (s *Store) options() *pebble.Options {
@@ -74,7 +85,7 @@ func (s *Store) options() *pebble.Options {
 		L0CompactionFileThreshold:   32,
 		L0StopWritesThreshold:       64,
 		DisableTableStats:           true, // would read every table at each start; Drop does its job
-		DisableConsistencyCheck:     true, // a mended table has another size
+		DisableConsistencyCheck:     true, // a repaired table has another size
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { s.suspect(info.Path) },
 			BackgroundError: func(err error) { s.log.Debug().Err(err).Msg("spool: background work failed") },

@@ -39,7 +39,7 @@ func (s *Store) recover(seen Witness) error {
 		return err
 	}
 	if sound {
-		if err = s.mendLogs(seen); err == nil {
+		if err = s.repairLogs(seen); err == nil {
 			return nil
 		}
 		var errno syscall.Errno
@@ -103,13 +103,13 @@ func (s *Store) trial() (w Witness, oldestLog string, err error) {
 		return Witness{}, spy.oldest, err
 	}
 	if w, err = readWitness(db); s.Suspect() {
-		err = nil // Mend's business, once the database is open
+		err = nil // Repair's business, once the database is open
 	}
 	return w, spy.oldest, errors.Join(err, db.Close())
 }
 
-// mendLogs rewrites the logs with their whole records, if a commit is lost.
-func (s *Store) mendLogs(seen Witness) error {
+// repairLogs rewrites the logs with their whole records, if a commit is lost.
+func (s *Store) repairLogs(seen Witness) error {
 	// Pebble writes these anew at each start, but refuses a damaged one.
 	stale, err := s.find(s.path(databaseDir), "OPTIONS-")
 	for _, path := range stale {
@@ -134,7 +134,7 @@ func (s *Store) mendLogs(seen Witness) error {
 		return err
 	}
 	for _, path := range logs { // all of them: a lost end doesn't show
-		if err := s.mendLog(path); err != nil {
+		if err := s.repairLog(path); err != nil {
 			return err
 		}
 	}
@@ -170,7 +170,7 @@ func (s *Store) readLog(path string) ([]byte, recordFile, error) {
 	return data, readRecords(data, uint32(number)), err
 }
 
-func (s *Store) mendLog(path string) error {
+func (s *Store) repairLog(path string) error {
 	data, file, err := s.readLog(path)
 	if err != nil {
 		return err
@@ -189,20 +189,20 @@ func (s *Store) mendLog(path string) error {
 	})
 }
 
-// Mend rewrites the tables in which a read failed, with what is readable.
+// Repair rewrites the tables in which a read failed, with what is readable.
 // They keep their names and sequence numbers, so nothing else is affected.
-func (s *Store) Mend() error {
+func (s *Store) Repair() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// After the flush, reopening doesn't depend on logs that nobody has checked.
 	err := errors.Join(s.db.Flush(), s.db.Close())
 	s.db = nil
 	if err != nil {
-		s.log.Debug().Err(err).Msg("spool: closing to mend")
+		s.log.Debug().Err(err).Msg("spool: closing to repair")
 	}
 	for _, path := range s.takeSuspects() {
-		if err := s.mendTable(path); err != nil {
-			return fmt.Errorf("mend %s: %w", path, err)
+		if err := s.repairTable(path); err != nil {
+			return fmt.Errorf("repair %s: %w", path, err)
 		}
 	}
 	s.db, err = pebble.Open(s.path(databaseDir), s.options())

@@ -6,11 +6,11 @@
 //     most the last record of the newest log, and any other flaw is damage.
 //   - Pebble never sees a write fail. A write waits while the disk is full;
 //     any other error fails the store, and no later write reaches the disk.
-//   - A file is kept in the folder "damaged" before it is mended, and Damaged
+//   - A file is kept in the folder "damaged" before it is repaired, and Damaged
 //     stays true, across restarts, until the loss was announced.
 //
 // Of the keys it knows only that those from LogPrefix on are written once, in
-// rising order, and that nothing else is deleted by range.
+// rising order.
 package store
 
 import (
@@ -32,7 +32,7 @@ var ErrLocked = errors.New("another process is using the spool")
 // ErrClosed means that the store was closed.
 var ErrClosed = errors.New("the spool is closed")
 
-// ErrDamaged means that a read met a damaged table. Mend it, then read again.
+// ErrDamaged means that a read met a damaged table. Repair it, then read again.
 var ErrDamaged = errors.New("a file of the spool is damaged")
 
 // Store is a folder with a Pebble database. One goroutine, the writer, calls
@@ -69,7 +69,7 @@ func Lock(disk vfs.FS, dir string, log zerolog.Logger) (*Store, error) {
 // Unlock gives the folder up. It follows Close or a failure.
 func (s *Store) Unlock() error { return s.lock.Close() }
 
-// Open opens the database, after mending what would keep it from opening or
+// Open opens the database, after repairing what would keep it from opening or
 // what opening would delete.
 func (s *Store) Open() error {
 	if err := s.checkFormat(); err != nil {
@@ -92,7 +92,7 @@ func (s *Store) Open() error {
 	if s.witnessFile, err = s.OpenReadWrite(s.path(witnessName), vfs.WriteCategoryUnspecified); err != nil {
 		return err
 	}
-	return s.syncDir(s.dir)
+	return errors.Join(s.markFormat(), s.syncDir(s.dir))
 }
 
 // Close closes the database.
@@ -155,10 +155,10 @@ func (s *Store) Scan(lower, upper []byte, visit func(key, value []byte) bool) er
 	return s.classify(iter.Close())
 }
 
-// Rotate starts a new memtable, and has the old one flushed in the background.
-func (s *Store) Rotate() error {
-	_, err := s.db.AsyncFlush()
-	return err
+// Size estimates what the keys in [lower, upper) take in tables.
+func (s *Store) Size(lower, upper []byte) (int64, error) {
+	size, err := s.db.EstimateDiskUsage(lower, upper)
+	return int64(size), s.classify(err)
 }
 
 // Drop removes the keys in [lower, upper) by dropping whole tables, which
@@ -181,6 +181,8 @@ type Usage struct {
 	Leaving int64 // files about to be deleted, not counted in Bytes
 	Free    int64 // what the disk has left
 	Floor   int64 // with less free than this, the spool should stop growing
+	// Shrink is what a byte that was committed since Open takes in a table, or 0 before the first.
+	Shrink float64
 }
 
 // Measure returns the usage. It also gives the ballast up when the disk is
@@ -198,6 +200,9 @@ func (s *Store) Measure() (Usage, error) {
 		Floor:   min(maxFloor, int64(disk.TotalBytes)/8),
 	}
 	u.Bytes = u.Tables + int64(m.WAL.PhysicalSize+m.WAL.ObsoletePhysicalSize)
+	if flushed := m.Levels[0]; flushed.TableBytesIn >= MemTableSize/4 {
+		u.Shrink = float64(flushed.TableBytesFlushed) / float64(flushed.TableBytesIn)
+	}
 	ballast := min(maxBallast, u.Floor/2)
 	switch {
 	case u.Free < u.Reserve() && s.dropBallast():

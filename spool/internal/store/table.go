@@ -58,7 +58,7 @@ func readFromEnd(reader *sstable.Reader, forward bool) (entries []entry, whole b
 	return entries, iter.Error() == nil
 }
 
-func (s *Store) mendTable(path string) error {
+func (s *Store) repairTable(path string) error {
 	data, err := s.readFile(path)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err

@@ -44,13 +44,13 @@ func New(c config.Call, keys *Keys, j *journal.Journal) *Call {
 // Close drops the idle connections.
 func (c *Call) Close() { c.client.CloseIdleConnections() }
 
-// Match selects the call's topics, but never an outcome, which could have an outcome in turn.
+// Match selects the call's topics, but no heartbeat and no outcome, which could have an outcome in turn.
 func (c *Call) Match(topic string) bool {
 	if !c.From.Match(topic) {
 		return false
 	}
 	_, contract, _, _ := uns.SplitTopic(topic)
-	return contract != journal.ContractOutcome
+	return contract != journal.ContractOutcome && contract != uns.ContractHeartbeat
 }
 
 // Lane is the same for a message and its repeats. The topic is part of it, because a part's

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/spool"
+	"github.com/uabridge/uabridge/uns"
 )
 
 // backlogTime is the timestamp of a step of a prepared backlog.
@@ -43,7 +43,10 @@ func (r *Rig) fill(dir string, steps int) (err error) {
 	topics := make([]spool.TopicID, r.Tags)
 	for i, t := range r.plant.tags {
 		kind := kinds[i%len(kinds)]
-		topics[i] = s.Register(spool.Topic{Source: sourceName(0), Name: t.Topic, Headers: entry.Headers(t.Node, kind.dataType, kind.unit)})
+		location, contract, name, _ := uns.SplitTopic(t.Topic)
+		topics[i] = s.Register(spool.Topic{
+			Location: location, Source: sourceName(0), Contract: contract, Name: name, Node: t.Node, Type: kind.dataType, Unit: kind.unit,
+		})
 	}
 	var commit spool.Commit
 	for n := range steps {
