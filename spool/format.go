@@ -134,13 +134,13 @@ func (f *fields) gap() Gap {
 }
 
 func (r record) message(m Message) record {
-	return r.text(m.Source).text(m.Topic).text(m.Key).bytes(m.Payload).uint(uint64(m.Epoch)).uint(m.Count)
+	return r.text(m.Source).text(m.Topic).text(m.Key).bytes(m.Payload).uint(uint64(m.Epoch)).uint(m.Count).text(m.Station)
 }
 
 func (f *fields) message() Message {
 	return Message{
 		Source: f.text(), Topic: f.text(), Key: f.text(), Payload: slices.Clone(f.bytes()),
-		Epoch: uint32(f.uint()), Count: f.uint(),
+		Epoch: uint32(f.uint()), Count: f.uint(), Station: f.text(),
 	}
 }
 

@@ -36,7 +36,7 @@ tag0 3 101 100 -1e-07
 tag0 4 200 200 "Wör"
 tag0 1 0 0 "refused"
 rejected [tag0]
-[{plant.line0 plant.line0._record.part [4711] [123 125] 0 0}]
+[{plant.line0 plant.line0._record.part [4711] [123 125]  0 0}]
 bytes
 `)
 }

@@ -26,7 +26,7 @@ type Spool struct {
 	epoch     uint32
 	opened    time.Time
 	closeOnce func() error
-	retryMu   sync.Mutex
+	asideMu   sync.Mutex // one at a time takes things from what is set aside
 	topics    topicTable // has a lock of its own
 
 	// writer.mu guards these. They are ahead of the disk during a commit, except

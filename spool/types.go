@@ -112,6 +112,7 @@ type Gap struct {
 type Message struct {
 	Source, Topic, Key string
 	Payload            []byte
+	Station            string // tells its sender from a twin; may be empty
 
 	// Append gives these.
 	Epoch uint32

@@ -165,3 +165,25 @@ func TestWhatIsSetAsideIsBoundedAndItsLossCounted(t *testing.T) {
 	equal(t, "announced as gone for good", gone.Values, 30-stats.Rejected)
 	equal(t, "exported", int64(len(export(t, s))), stats.Rejected+stats.Unreadable)
 }
+
+func TestWhatIsSetAsideCanBeRemovedOneByOneOrAllAtOnce(t *testing.T) {
+	disk := spooltest.NewDisk()
+	s := open(t, disk, 0)
+	c := one(s.Register(topicOf(0)), 1, "huge")
+	c.Unreadable = [][]byte{[]byte("a"), []byte("b"), []byte("c"), []byte("d")}
+	commit(t, s, c)
+	_, count := next(t, s, 1)
+	confirm(t, s, count, spool.Rejection{})
+	must(t, s.RemoveUnreadable(t.Context(), 4, 2, 9))
+	left := ""
+	must(t, s.EachUnreadable(0, func(number uint64, _ int64, data []byte) error {
+		left += fmt.Sprint(number, string(data))
+		return nil
+	}))
+	equal(t, "left", left, "1a3c")
+	cleared, err := s.Clear(t.Context())
+	must(t, err)
+	equal(t, "cleared", cleared, 3)
+	stats := open(t, disk.PowerCut(), 0).Stats()
+	equal(t, "set aside", stats.Rejected+stats.Unreadable, 0)
+}

@@ -9,6 +9,8 @@ import (
 const (
 	// HeaderPosition holds a value's place in its topic, as AppendPosition writes it.
 	HeaderPosition = "_position"
+	// HeaderStation tells the sender of a record or request from a twin with the same keys.
+	HeaderStation = "_station"
 	// HeaderIdempotencyKey holds the business key of a record, request or reply, as a JSON array.
 	HeaderIdempotencyKey = "idempotency_key"
 	// HeaderCopy is "true" on a topic's current value that is sent again for consumers that start late.

@@ -38,6 +38,9 @@ func Exchanged(m spool.Message) *uns.Outgoing {
 	if m.Key != "" {
 		out.Headers = []uns.Header{{Key: uns.HeaderIdempotencyKey, Value: []byte(m.Key)}}
 	}
+	if m.Station != "" {
+		out.Headers = append(out.Headers, uns.Header{Key: uns.HeaderStation, Value: []byte(m.Station)})
+	}
 	return out
 }
 
