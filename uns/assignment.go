@@ -2,11 +2,11 @@ package uns
 
 import (
 	"bytes"
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 	"unsafe"
@@ -51,7 +51,7 @@ func newAssignment(ctx context.Context, m *member, client *kgo.Client, places ma
 		marks: map[int32]*mark{}, lanes: map[string][]*task{}, failing: map[string]error{},
 	}
 	for partition, at := range places {
-		a.marks[partition] = &mark{fetched: at}
+		a.marks[partition] = &mark{fetched: at, numbers: decodeNumbers(at.Numbers)}
 	}
 	a.ctx, a.cancel = context.WithCancel(ctx)
 	a.running.Go(a.keepCommitting)
@@ -91,19 +91,45 @@ func (a *assignment) admit(fetched kgo.FetchPartition) error {
 	}
 	_, truncated := errors.AsType[*kgo.ErrDataLoss](fetched.Err)
 	if truncated || len(fetched.Records) > 0 && fetched.Records[0].Offset < mark.fetched.offset {
-		mark.fetched.void = true
 		return errMoved
 	}
 	mark.end = max(mark.end, fetched.LastStableOffset)
 	for _, record := range fetched.Records {
+		afterHole := mark.afterHole(record.Offset)
 		if !a.selects(record) {
 			mark.pass(record.Offset, record.Timestamp.UnixMilli())
 			continue
 		}
 		t := newTask(record)
+		if err := a.count(mark, t.Message, afterHole); err != nil {
+			return err
+		}
 		t.held = mark.hold(record.Offset, record.Timestamp.UnixMilli())
 		a.enqueue(t)
 	}
+	return nil
+}
+
+// count takes note of a message's number, once it has told of those that are missing before it.
+// It lets go of a.mu meanwhile.
+func (a *assignment) count(mark *mark, m Message, afterHole bool) error {
+	next, ok := numberOf(m)
+	if !ok {
+		return nil
+	}
+	if count, sinceMS := mark.numbers.missing(next, afterHole); count != 0 {
+		lost := Expiry{Partition: m.Partition, Offset: m.Offset, Resume: m.Offset, Until: m.Time, Topic: m.Topic, Count: count}
+		if ms := cmp.Or(sinceMS, mark.fetched.BeganMS); ms > 0 {
+			lost.From = time.UnixMilli(ms)
+		}
+		a.mu.Unlock()
+		err := a.member.tell(a.ctx, lost)
+		a.mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+	mark.numbers = mark.numbers.with(next)
 	return nil
 }
 
@@ -193,62 +219,4 @@ func signal(c chan<- struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
-}
-
-// keepCommitting commits at once when a message was handled, and now and then for those passed over.
-func (a *assignment) keepCommitting() {
-	const pause = 20 * time.Millisecond // lets a burst of messages share one commit
-	for {
-		err := a.commit(a.ctx)
-		if a.ctx.Err() != nil {
-			return
-		}
-		a.mu.Lock()
-		a.commitError = err
-		a.mu.Unlock()
-		a.member.report(a)
-		_ = cluster.Sleep(a.ctx, pause) // the select sees the end
-		select {
-		case <-a.moved:
-		case <-time.After(probeInterval):
-		case <-a.ctx.Done():
-			return
-		}
-	}
-}
-
-func (a *assignment) places() map[int32]place {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	places := make(map[int32]place, len(a.marks))
-	for partition, mark := range a.marks {
-		places[partition] = mark.place()
-	}
-	return places
-}
-
-// progress describes the assignment, which may be nil.
-func (a *assignment) progress() Progress {
-	if a == nil {
-		return Progress{}
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p := Progress{Ready: a.committed != nil, Pending: a.pending}
-	reached := int64(math.MaxInt64)
-	for _, mark := range a.marks {
-		p.Lag += max(mark.end-mark.place().offset, 0)
-		reached = min(reached, mark.place().MS)
-	}
-	if len(a.marks) > 0 && reached > 0 {
-		p.Reached = time.UnixMilli(reached)
-	}
-	if a.commitError != nil {
-		p.Problem = a.member.explain(a.commitError).Error()
-	}
-	for _, err := range a.failing {
-		p.Problem = err.Error()
-		break
-	}
-	return p
 }

@@ -27,12 +27,12 @@ func BenchmarkSkip(b *testing.B) {
 	unstest.Publish(b, o, "last=1")
 	b.ReportAllocs()
 	for group := 0; b.Loop(); group++ {
-		var got deliveries
-		stop := run(b, uns.Consumer{
+		var got unstest.Deliveries
+		stop := unstest.Run(b, uns.Consumer{
 			Options: o, Group: strconv.Itoa(group), FromStart: true,
-			Match: func(topic string) bool { return topic == "last" }, Handle: got.handle,
+			Match: func(topic string) bool { return topic == "last" }, Handle: got.Handle,
 		})
-		got.waitFor(b, "last=1")
+		got.WaitFor(b, "last=1")
 		stop()
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*values), "ns/value")

@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 // commit stores each partition's place with the group, unless none has moved. It has one caller
@@ -64,4 +67,49 @@ func commitRefusal(response *kmsg.OffsetCommitResponse) (err error) {
 		}
 	}
 	return err
+}
+
+// keepCommitting commits at once when a message was handled, and now and then for those passed over.
+func (a *assignment) keepCommitting() {
+	const pause = 20 * time.Millisecond // lets a burst of messages share one commit
+	for {
+		err := a.commit(a.ctx)
+		if a.ctx.Err() != nil {
+			return
+		}
+		a.mu.Lock()
+		a.commitError = err
+		a.mu.Unlock()
+		a.member.report(a)
+		_ = cluster.Sleep(a.ctx, pause) // the select sees the end
+		select {
+		case <-a.moved:
+		case <-time.After(probeInterval):
+		case <-a.ctx.Done():
+			return
+		}
+	}
+}
+
+func (a *assignment) places() map[int32]place {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	places := make(map[int32]place, len(a.marks))
+	for partition, mark := range a.marks {
+		at := mark.place()
+		at.Numbers = mark.numbers.encode()
+		places[partition] = at
+	}
+	return places
+}
+
+// fetched returns the places after the last messages that were admitted.
+func (a *assignment) fetched() map[int32]place {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	places := make(map[int32]place, len(a.marks))
+	for partition, mark := range a.marks {
+		places[partition] = mark.fetched
+	}
+	return places
 }

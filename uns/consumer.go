@@ -22,7 +22,7 @@ type Consumer struct {
 	// after a crash. No two members that run at the same time may have the same.
 	Instance string
 	// FromStart makes a new group begin with the oldest message, instead of the log's end as Run
-	// connects. If the broker is down then, what is sent meanwhile counts too.
+	// is called. What is sent while it waits for the broker counts too.
 	FromStart bool
 	// Since, if set, makes it begin with the first message that was sent at that time or later. A
 	// broker forgets a group that has long had no members: keep Progress.Reached, and give it here.
@@ -47,16 +47,20 @@ type Consumer struct {
 }
 
 // Expiry describes messages of one partition that the broker deleted before they were handled.
-// Whether Match would have selected any of them is unknown.
+// Without a Topic, it is unknown whether Match would have selected any of them.
 type Expiry struct {
 	Partition int32
-	// Offset is where the group was, and Resume is where it goes on: the log's start.
+	// Offset is where the group was, and Resume is where it goes on.
 	Offset, Resume int64
 	// The lost messages were sent between From and Until. From is zero if it is unknown.
 	From, Until time.Time
 	// Rewound means that the log isn't the one that was read before: the topic was created anew, or
 	// lost its end. Offsets that the caller has kept for this partition are void.
 	Rewound bool
+	// Topic is set when the numbers of selected records, requests, replies or gaps show that some of
+	// that topic are missing, as after compaction. Count is how many, or -1 if that is unknown.
+	Topic string
+	Count int64
 }
 
 // Progress is a Consumer's state.

@@ -19,9 +19,9 @@ import (
 )
 
 // stuckOn records every message, and never finishes one topic's.
-func (d *deliveries) stuckOn(topic string) func(context.Context, uns.Message) error {
+func stuckOn(d *unstest.Deliveries, topic string) func(context.Context, uns.Message) error {
 	return func(ctx context.Context, m uns.Message) error {
-		if err := d.visit(m); m.Topic != topic {
+		if err := d.Visit(m); m.Topic != topic {
 			return err
 		}
 		<-ctx.Done()
@@ -38,52 +38,52 @@ func TestACrashBringsAPendingMessageAgainThoughALaterOneWasHandled(t *testing.T)
 	t.Parallel()
 	kafka := unstest.StartBroker(t, broker.Options{})
 	unstest.Publish(t, kafka.Options(), "100=ask", "101=ask", "102=ask")
-	var before, after deliveries
-	c := before.consumer(kafka.Options())
-	c.Instance, c.Handle = "box", before.stuckOn("101")
-	stop := run(t, c)
-	before.waitFor(t, "102=ask")
-	wait.Until(t, "101 alone to be pending", func() bool { return before.progress().Pending == 1 })
+	var before, after unstest.Deliveries
+	c := before.Consumer(kafka.Options())
+	c.Instance, c.Handle = "box", stuckOn(&before, "101")
+	stop := unstest.Run(t, c)
+	before.WaitFor(t, "102=ask")
+	wait.Until(t, "101 alone to be pending", func() bool { return before.Progress().Pending == 1 })
 	waitForCommit(t, kafka, 1)
-	if lag := before.progress().Lag; lag != 2 {
+	if lag := before.Progress().Lag; lag != 2 {
 		t.Errorf("the lag is %d", lag)
 	}
 	kafka.Cut() // so that it can neither commit nor leave
 	stop()
 	kafka.Restore()
 
-	c = after.consumer(kafka.Options())
+	c = after.Consumer(kafka.Options())
 	c.Instance = "box"
-	run(t, c)
+	unstest.Run(t, c)
 	waitForCommit(t, kafka, 3)
-	unstest.WantMessages(t, slices.Sorted(slices.Values(after.all())), "101=ask", "102=ask")
+	unstest.WantMessages(t, slices.Sorted(slices.Values(after.All())), "101=ask", "102=ask")
 }
 
 func TestAFailingMessageHoldsUpItsOwnKeyAlone(t *testing.T) {
 	t.Parallel()
 	kafka := unstest.StartBroker(t, broker.Options{})
 	unstest.Publish(t, kafka.Options(), "a1=1", "a2=2", "b1=3", "a3=4")
-	var got deliveries
+	var got unstest.Deliveries
 	var mended atomic.Bool
-	c := got.consumer(kafka.Options())
+	c := got.Consumer(kafka.Options())
 	c.Key = func(m uns.Message) string { return m.Topic[:1] }
 	c.Handle = func(_ context.Context, m uns.Message) error {
 		if m.Topic == "a1" && !mended.Load() {
 			return errors.New("the MES is down")
 		}
-		return got.visit(m)
+		return got.Visit(m)
 	}
-	stop := run(t, c)
-	got.waitFor(t, "b1=3")
-	wait.Until(t, "the problem", func() bool { return strings.Contains(got.progress().Problem, "the MES is down") })
+	stop := unstest.Run(t, c)
+	got.WaitFor(t, "b1=3")
+	wait.Until(t, "the problem", func() bool { return strings.Contains(got.Progress().Problem, "the MES is down") })
 	stop()
 	waitForCommit(t, kafka, 0)
-	run(t, c)
-	wait.Until(t, "b1 again", func() bool { return len(got.all()) == 2 })
+	unstest.Run(t, c)
+	wait.Until(t, "b1 again", func() bool { return len(got.All()) == 2 })
 	mended.Store(true)
 	waitForCommit(t, kafka, 4)
-	unstest.WantMessages(t, got.all(), "b1=3", "b1=3", "a1=1", "a2=2", "a3=4")
-	wait.Until(t, "the problem's end", func() bool { return got.progress().Problem == "" })
+	unstest.WantMessages(t, got.All(), "b1=3", "b1=3", "a1=1", "a2=2", "a3=4")
+	wait.Until(t, "the problem's end", func() bool { return got.Progress().Problem == "" })
 }
 
 func TestPendingWorkIsBounded(t *testing.T) {
@@ -94,10 +94,10 @@ func TestPendingWorkIsBounded(t *testing.T) {
 		messages = append(messages, fmt.Sprint(i, "=x"))
 	}
 	unstest.Publish(t, kafka.Options(), messages...)
-	var got deliveries
+	var got unstest.Deliveries
 	var running, reports atomic.Int32
 	release := make(chan struct{})
-	c := got.consumer(kafka.Options())
+	c := got.Consumer(kafka.Options())
 	c.MaxPending, c.Progress = 5, func(uns.Progress) { reports.Add(1) }
 	c.Handle = func(_ context.Context, m uns.Message) error {
 		if running.Add(1) > 5 {
@@ -105,46 +105,48 @@ func TestPendingWorkIsBounded(t *testing.T) {
 		}
 		defer running.Add(-1)
 		<-release
-		return got.visit(m)
+		return got.Visit(m)
 	}
-	run(t, c)
+	unstest.Run(t, c)
 	wait.Until(t, "five handlers", func() bool { return running.Load() >= 5 })
 	seen := reports.Load()
 	wait.Until(t, "the consumer to go on a while", func() bool { return reports.Load() > seen+2 })
 	close(release)
 	waitForCommit(t, kafka, 200)
-	unstest.WantMessages(t, slices.Sorted(slices.Values(got.all())), slices.Sorted(slices.Values(messages))...)
+	unstest.WantMessages(t, slices.Sorted(slices.Values(got.All())), slices.Sorted(slices.Values(messages))...)
 }
 
 func TestTheOffsetMovesPastMessagesThatAreNotSelected(t *testing.T) {
 	t.Parallel()
 	kafka := unstest.StartBroker(t, broker.Options{})
 	unstest.Publish(t, kafka.Options(), "b=1", "a=2", "b=3", "b=4")
-	var got deliveries
-	c := got.consumer(kafka.Options())
+	var got unstest.Deliveries
+	c := got.Consumer(kafka.Options())
 	c.Match = func(topic string) bool { return topic == "a" }
-	run(t, c)
+	unstest.Run(t, c)
 	waitForCommit(t, kafka, 4)
-	unstest.WantMessages(t, got.all(), "a=2")
+	unstest.WantMessages(t, got.All(), "a=2")
 }
 
 func TestANewGroupBeginsNowAndKeepsThatPlace(t *testing.T) {
 	t.Parallel()
 	kafka := unstest.StartBroker(t, broker.Options{})
 	unstest.Publish(t, kafka.Options(), "a=old")
-	var got deliveries
-	c := got.consumer(kafka.Options())
+	sent := time.Now()
+	wait.Until(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
+	var got unstest.Deliveries
+	c := got.Consumer(kafka.Options())
 	c.FromStart = false
-	stop := run(t, c)
-	got.waitUntilReady(t)
+	stop := unstest.Run(t, c)
+	got.WaitUntilReady(t)
 	if offset := kafka.Committed("g", 0); offset != 1 {
 		t.Errorf("it is ready with the offset %d", offset)
 	}
 	stop()
 	unstest.Publish(t, kafka.Options(), "a=meanwhile")
-	run(t, c)
+	unstest.Run(t, c)
 	waitForCommit(t, kafka, 2)
-	unstest.WantMessages(t, got.all(), "a=meanwhile")
+	unstest.WantMessages(t, got.All(), "a=meanwhile")
 }
 
 func TestANewGroupMissesNothingThatCameWhileItWaitedForTheBrokerOrTheTopic(t *testing.T) {
@@ -157,15 +159,15 @@ func TestANewGroupMissesNothingThatCameWhileItWaitedForTheBrokerOrTheTopic(t *te
 			wait.Until(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
 			kafka.Cut()
 		}
-		var got deliveries
-		c := got.consumer(kafka.Options())
+		var got unstest.Deliveries
+		c := got.Consumer(kafka.Options())
 		c.FromStart = false
-		run(t, c)
-		wait.Until(t, "the problem", func() bool { return got.progress().Problem != "" })
+		unstest.Run(t, c)
+		wait.Until(t, "the problem", func() bool { return got.Progress().Problem != "" })
 		kafka.Restore()
 		unstest.Publish(t, kafka.Options(), "a=new")
-		got.waitFor(t, "a=new")
-		unstest.WantMessages(t, got.all(), "a=new")
+		got.WaitFor(t, "a=new")
+		unstest.WantMessages(t, got.All(), "a=new")
 	}
 }
 
@@ -176,18 +178,18 @@ func TestAGroupWithoutAnOffsetBeginsWhereAnEarlierOneHadReached(t *testing.T) {
 	sent := time.Now()
 	wait.Until(t, "another millisecond", func() bool { return time.Since(sent) > 2*time.Millisecond })
 	unstest.Publish(t, kafka.Options(), "b=pending", "c=handled")
-	var first, second deliveries
-	c := first.consumer(kafka.Options())
-	c.Handle = first.stuckOn("b")
-	run(t, c)
-	wait.Until(t, "the pending message's time", func() bool { return first.progress().Reached.After(sent) })
+	var first, second unstest.Deliveries
+	c := first.Consumer(kafka.Options())
+	c.Handle = stuckOn(&first, "b")
+	unstest.Run(t, c)
+	wait.Until(t, "the pending message's time", func() bool { return first.Progress().Reached.After(sent) })
 
-	c = second.consumer(kafka.Options())
-	c.Group, c.FromStart, c.Since = "another", false, first.progress().Reached
-	run(t, c)
+	c = second.Consumer(kafka.Options())
+	c.Group, c.FromStart, c.Since = "another", false, first.Progress().Reached
+	unstest.Run(t, c)
 	wait.Until(t, "its commit", func() bool { return kafka.Committed("another", 0) == 3 })
-	if got := second.all(); len(got) != 2 || !slices.Contains(got, "b=pending") || len(second.expired()) > 0 {
-		t.Errorf("it got %v, and was told %v", got, second.expired())
+	if got := second.All(); len(got) != 2 || !slices.Contains(got, "b=pending") || len(second.Expired()) > 0 {
+		t.Errorf("it got %v, and was told %v", got, second.Expired())
 	}
 }
 
@@ -197,12 +199,12 @@ func TestAGroupThatTheBrokerHasForgottenIsToldOfWhatExpiredSince(t *testing.T) {
 	unstest.Publish(t, kafka.Options(), "a=gone")
 	unstest.Publish(t, kafka.Options(), "a=left")
 	must(t, kafka.Expire(0, 1))
-	var got deliveries
-	c := got.consumer(kafka.Options())
+	var got unstest.Deliveries
+	c := got.Consumer(kafka.Options())
 	c.FromStart, c.Since = false, time.Now().AddDate(0, 0, -8).Truncate(time.Millisecond)
-	run(t, c)
-	got.waitFor(t, "a=left")
-	if lost := got.expired(); len(lost) != 1 || !lost[0].From.Equal(c.Since) || lost[0].Resume != 1 {
+	unstest.Run(t, c)
+	got.WaitFor(t, "a=left")
+	if lost := got.Expired(); len(lost) != 1 || !lost[0].From.Equal(c.Since) || lost[0].Resume != 1 {
 		t.Errorf("it was told %+v", lost)
 	}
 }
@@ -210,15 +212,15 @@ func TestAGroupThatTheBrokerHasForgottenIsToldOfWhatExpiredSince(t *testing.T) {
 func TestAConsumerRidesOutAnOutage(t *testing.T) {
 	t.Parallel()
 	kafka := unstest.StartBroker(t, broker.Options{Partitions: 1})
-	var got deliveries
-	run(t, got.consumer(kafka.Options()))
-	got.waitUntilReady(t)
+	var got unstest.Deliveries
+	unstest.Run(t, got.Consumer(kafka.Options()))
+	got.WaitUntilReady(t)
 	kafka.Cut()
-	wait.Until(t, "the problem", func() bool { return strings.Contains(got.progress().Problem, "check that it runs") })
+	wait.Until(t, "the problem", func() bool { return strings.Contains(got.Progress().Problem, "check that it runs") })
 	kafka.Restore()
 	unstest.Publish(t, kafka.Options(), "a=1")
 	waitForCommit(t, kafka, 1)
-	wait.Until(t, "the problem's end", func() bool { return got.progress().Problem == "" })
+	wait.Until(t, "the problem's end", func() bool { return got.Progress().Problem == "" })
 }
 
 func TestExpiryIsToldBeforeTheOffsetMoves(t *testing.T) {
@@ -226,9 +228,9 @@ func TestExpiryIsToldBeforeTheOffsetMoves(t *testing.T) {
 	kafka := unstest.StartBroker(t, broker.Options{})
 	began := time.Now().Truncate(time.Millisecond)
 	unstest.Publish(t, kafka.Options(), "a=0")
-	var got deliveries
-	c := got.consumer(kafka.Options())
-	stop := run(t, c)
+	var got unstest.Deliveries
+	c := got.Consumer(kafka.Options())
+	stop := unstest.Run(t, c)
 	waitForCommit(t, kafka, 1)
 	stop()
 	unstest.Publish(t, kafka.Options(), "a=1", "a=2")
@@ -245,57 +247,57 @@ func TestExpiryIsToldBeforeTheOffsetMoves(t *testing.T) {
 		}
 		return note(ctx, e)
 	}
-	run(t, c)
+	unstest.Run(t, c)
 	waitForCommit(t, kafka, 4)
-	unstest.WantMessages(t, got.all(), "a=0", "a=3")
-	lost := got.expired()
+	unstest.WantMessages(t, got.All(), "a=0", "a=3")
+	lost := got.Expired()
 	if len(lost) != 1 || lost[0].Offset != 1 || lost[0].Resume != 3 || lost[0].Rewound ||
 		lost[0].From.Before(began) || lost[0].Until.Before(lost[0].From) {
 		t.Errorf("it was told %+v", lost)
 	}
-	wait.Until(t, "the log's start", func() bool { return got.progress().Starts[0] == 3 })
+	wait.Until(t, "the log's start", func() bool { return got.Progress().Starts[0] == 3 })
 }
 
 func TestExpiryUnderARunningConsumerIsTold(t *testing.T) {
 	t.Parallel()
 	kafka := unstest.StartBroker(t, broker.Options{Partitions: 1})
-	var got deliveries
+	var got unstest.Deliveries
 	release := make(chan struct{})
-	c := got.consumer(kafka.Options())
+	c := got.Consumer(kafka.Options())
 	c.MaxPending = 1
 	c.Handle = func(_ context.Context, m uns.Message) error {
 		<-release
-		return got.visit(m)
+		return got.Visit(m)
 	}
-	run(t, c)
-	got.waitUntilReady(t)
+	unstest.Run(t, c)
+	got.WaitUntilReady(t)
 	for range 5 {
 		unstest.Publish(t, kafka.Options(), "a="+unstest.Noise(100_000)) // more than one fetch brings
 	}
 	unstest.Publish(t, kafka.Options(), "a=last")
 	must(t, kafka.Expire(0, 5))
 	close(release)
-	got.waitFor(t, "a=last")
-	if lost := got.expired(); len(lost) != 1 || lost[0].Resume != 5 || lost[0].Offset >= int64(len(got.all())) {
-		t.Errorf("it handled %d, and was told %+v", len(got.all()), lost)
+	got.WaitFor(t, "a=last")
+	if lost := got.Expired(); len(lost) != 1 || lost[0].Resume != 5 || lost[0].Offset >= int64(len(got.All())) {
+		t.Errorf("it handled %d, and was told %+v", len(got.All()), lost)
 	}
 }
 
 // checkRewound needs an empty topic, and a function that deletes it.
 func checkRewound(t *testing.T, o uns.Options, deleteTopic func()) {
 	t.Helper()
-	var got deliveries
-	c := got.consumer(o)
+	var got unstest.Deliveries
+	c := got.Consumer(o)
 	c.FromStart = false
-	run(t, c)
-	got.waitUntilReady(t)
+	unstest.Run(t, c)
+	got.WaitUntilReady(t)
 	unstest.Publish(t, o, "a=1", "a=2")
-	got.waitFor(t, "a=2")
+	got.WaitFor(t, "a=2")
 	deleteTopic()
 	unstest.Publish(t, o, "a=3", "a=4", "a=5") // the new log reaches past the old offset
-	got.waitFor(t, "a=5")
-	unstest.WantMessages(t, got.all(), "a=1", "a=2", "a=3", "a=4", "a=5")
-	if lost := got.expired(); len(lost) != 1 || !lost[0].Rewound || lost[0].Resume != 0 {
+	got.WaitFor(t, "a=5")
+	unstest.WantMessages(t, got.All(), "a=1", "a=2", "a=3", "a=4", "a=5")
+	if lost := got.Expired(); len(lost) != 1 || !lost[0].Rewound || lost[0].Resume != 0 {
 		t.Errorf("it was told %+v", lost)
 	}
 }
@@ -313,10 +315,10 @@ func TestAnOffsetBeyondTheEndIsToldAndTheLogReadFromItsStart(t *testing.T) {
 	var beyond kadm.Offsets
 	beyond.AddOffset(uns.DefaultTopic, 0, 50, -1)
 	must(t, unstest.Admin(t, kafka.Options()).CommitAllOffsets(t.Context(), "g", beyond))
-	var got deliveries
-	run(t, got.consumer(kafka.Options()))
-	got.waitFor(t, "a=1")
-	if lost := got.expired(); len(lost) != 1 || !lost[0].Rewound || lost[0].Offset != 50 {
+	var got unstest.Deliveries
+	unstest.Run(t, got.Consumer(kafka.Options()))
+	got.WaitFor(t, "a=1")
+	if lost := got.Expired(); len(lost) != 1 || !lost[0].Rewound || lost[0].Offset != 50 {
 		t.Errorf("it was told %+v", lost)
 	}
 }
@@ -326,17 +328,17 @@ func checkRebalance(t *testing.T, o uns.Options) {
 	t.Helper()
 	messages := unstest.Noisy(70, 1)
 	unstest.Publish(t, o, messages...)
-	var first, second deliveries
-	c := first.consumer(o)
-	c.Handle = first.stuckOn("t3")
-	stopFirst := run(t, c)
-	wait.Until(t, "all but t3 to be handled", func() bool { return first.progress().Pending == 10 && len(first.all()) == 61 })
-	run(t, second.consumer(o))
-	second.waitUntilReady(t)
+	var first, second unstest.Deliveries
+	c := first.Consumer(o)
+	c.Handle = stuckOn(&first, "t3")
+	stopFirst := unstest.Run(t, c)
+	wait.Until(t, "all but t3 to be handled", func() bool { return first.Progress().Pending == 10 && len(first.All()) == 61 })
+	unstest.Run(t, second.Consumer(o))
+	second.WaitUntilReady(t)
 	stopFirst()
 	stuck := slices.DeleteFunc(messages, func(m string) bool { return !strings.HasPrefix(m, "t3") })
-	second.waitFor(t, stuck[9])
-	got := slices.DeleteFunc(second.all(), func(m string) bool { return !strings.HasPrefix(m, "t3") })
+	second.WaitFor(t, stuck[9])
+	got := slices.DeleteFunc(second.All(), func(m string) bool { return !strings.HasPrefix(m, "t3") })
 	unstest.WantMessages(t, got[len(got)-10:], stuck...)
 }
 
@@ -355,9 +357,9 @@ func TestAConsumerDialsAnOnlyBrokerWhereItWasFound(t *testing.T) {
 	deaf.Silence()
 	o := unstest.StartBroker(t, broker.Options{Advertise: deaf.Addr()}).Options()
 	unstest.Publish(t, o, "a=1")
-	var got deliveries
-	run(t, got.consumer(o))
-	got.waitFor(t, "a=1")
+	var got unstest.Deliveries
+	unstest.Run(t, got.Consumer(o))
+	got.WaitFor(t, "a=1")
 }
 
 func TestAConsumerNamesThePermissionThatItLacks(t *testing.T) {
@@ -365,7 +367,7 @@ func TestAConsumerNamesThePermissionThatItLacks(t *testing.T) {
 	writer := broker.User{SASL: uns.SASL{Mechanism: "plain", Username: "writer", Password: "secret"}, Allowed: []string{"Write"}}
 	o := unstest.StartBroker(t, broker.Options{Partitions: 1, Users: []broker.User{writer}}).Options()
 	o.SASL = writer.SASL
-	var got deliveries
-	run(t, got.consumer(o))
-	wait.Until(t, "the missing permission", func() bool { return strings.Contains(got.progress().Problem, "Read granted") })
+	var got unstest.Deliveries
+	unstest.Run(t, got.Consumer(o))
+	wait.Until(t, "the missing permission", func() bool { return strings.Contains(got.Progress().Problem, "Read granted") })
 }

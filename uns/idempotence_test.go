@@ -56,7 +56,7 @@ func TestTheDeliveryLogSumsRightOnlyWithStateOrAllKeys(t *testing.T) {
 			kept := &ledger{state: map[string]int{}}
 			for half := range slices.Chunk(log, 4) { // with a restart in between
 				unstest.Publish(t, kafka.Options(), half...)
-				stop := run(t, uns.Consumer{
+				stop := unstest.Run(t, uns.Consumer{
 					Options: kafka.Options(), Group: "g", FromStart: true,
 					Key: func(uns.Message) string { return "one ledger" },
 					Handle: func(_ context.Context, m uns.Message) error {

@@ -15,10 +15,10 @@ import (
 
 const (
 	sessionTimeout = 10 * time.Second // how long a crashed member holds up its group
-	farewell       = 2 * time.Second  // for the last commit, and for leaving the group
+	leaveTimeout   = 2 * time.Second  // for the last commit, and for leaving the group
 )
 
-// errMoved ends a stay in the group, so that the next one finds its place in the log afresh.
+// errMoved ends a membership, so that the next one finds its place in the log afresh.
 var errMoved = errors.New("the log has changed under the consumer")
 
 // member is one call of Consumer.Run. It outlives connections and rebalances.
@@ -28,9 +28,8 @@ type member struct {
 
 	// placing guards the fields that say where to go on.
 	placing sync.Mutex
-	late    bool            // the first connection failed
-	firsts  cluster.Offsets // where a new group begins; nil for the log's start
-	greeted bool            // firsts is settled
+	late    bool // the first connection failed
+	start   start
 	places  map[int32]place // the last known place in each partition
 
 	// mu guards the rest, and is held while Progress is called.
@@ -39,15 +38,19 @@ type member struct {
 	starts  map[int32]int64
 }
 
-// stay is a member's time on one link.
-type stay struct {
+// membership is a member's time on one link.
+type membership struct {
 	*member
 	link    *cluster.Link
-	topicID [16]byte
+	topicID cluster.TopicID
 	end     context.CancelCauseFunc
 	polling sync.Mutex // guards work
 	work    *assignment
 	placed  chan struct{} // asks for a probe, since work is new
+
+	// The poller owns these.
+	dials      int64 // the link's count, as of the last poll
+	unverified int   // how many more records may be the first from a broker that has restarted
 }
 
 // serve takes part in the group until ctx ends or something fails.
@@ -58,14 +61,14 @@ func (m *member) serve(ctx context.Context) error {
 		return err
 	}
 	defer l.Close()
-	found, err := m.greet(ctx, l)
+	found, err := m.describe(ctx, l)
 	if err != nil {
 		m.late = true
 		return err
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	s := &stay{member: m, link: l, topicID: found.ID, end: end, placed: make(chan struct{}, 1)}
+	s := &membership{member: m, link: l, topicID: found.ID, end: end, placed: make(chan struct{}, 1)}
 	client, err := l.NewClient(l.Life, s.groupOptions(ctx)...)
 	if err != nil {
 		return err
@@ -77,13 +80,13 @@ func (m *member) serve(ctx context.Context) error {
 	}
 	probing.Wait()
 	s.release(true)
-	leaving, cancel := context.WithTimeout(l.Life, farewell)
+	leaving, cancel := context.WithTimeout(l.Life, leaveTimeout)
 	defer cancel()
 	_ = client.LeaveGroupContext(leaving) // failing that, the session times out
 	return context.Cause(ctx)
 }
 
-func (s *stay) groupOptions(ctx context.Context) []kgo.Opt {
+func (s *membership) groupOptions(ctx context.Context) []kgo.Opt {
 	opts := append(fetchOptions(),
 		kgo.ConsumeTopics(s.topic()),
 		kgo.ConsumerGroup(s.Group),
@@ -108,7 +111,7 @@ func (s *stay) groupOptions(ctx context.Context) []kgo.Opt {
 
 // poll fetches as many messages as there is room for. It waits for room before it polls, because
 // a rebalance can't happen between a poll and AllowRebalance.
-func (s *stay) poll(ctx context.Context, client *kgo.Client) {
+func (s *membership) poll(ctx context.Context, client *kgo.Client) {
 	room := s.MaxPending
 	if work := s.assignment(); work != nil {
 		room = work.waitForRoom()
@@ -118,11 +121,15 @@ func (s *stay) poll(ctx context.Context, client *kgo.Client) {
 	s.polling.Lock()
 	defer s.polling.Unlock()
 	if s.work != nil && ctx.Err() == nil {
+		err := s.verify(ctx, fetches.NumRecords(), int(client.BufferedFetchRecords()))
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-			if err := s.work.admit(p.FetchPartition); err != nil {
-				s.end(err)
+			if err == nil {
+				err = s.work.admit(p.FetchPartition)
 			}
 		})
+		if err != nil {
+			s.end(err)
+		}
 	}
 	fetches.EachRecord((*kgo.Record).Recycle) // admit keeps only copies
 	fetches.EachError(func(_ string, _ int32, err error) {
@@ -135,14 +142,40 @@ func (s *stay) poll(ctx context.Context, client *kgo.Client) {
 	})
 }
 
-func (s *stay) assignment() *assignment {
+// verify fails with errMoved if the log no longer has the last messages that were admitted. It asks
+// after each new connection, until all that the client had fetched before that is admitted.
+func (s *membership) verify(ctx context.Context, polled, buffered int) error {
+	if dials := s.link.Meter.Dials(); dials != s.dials {
+		s.dials, s.unverified = dials, polled+buffered+1
+	}
+	if s.unverified <= 0 || polled == 0 {
+		return nil
+	}
+	s.unverified -= polled
+	topic, err := s.link.Describe(ctx, s.topic())
+	if err != nil {
+		return err
+	}
+	for partition, at := range s.work.fetched() {
+		before, err := timeAt(ctx, s.link, topic, partition, at.offset-1)
+		if err != nil {
+			return err
+		}
+		if differ(before, at.BeforeMS) {
+			return errMoved
+		}
+	}
+	return nil
+}
+
+func (s *membership) assignment() *assignment {
 	s.polling.Lock()
 	defer s.polling.Unlock()
 	return s.work
 }
 
 // release stops the handlers, and commits what they finished if the partitions are still ours.
-func (s *stay) release(ours bool) {
+func (s *membership) release(ours bool) {
 	s.polling.Lock()
 	defer s.polling.Unlock()
 	if s.work == nil {
@@ -150,7 +183,7 @@ func (s *stay) release(ours bool) {
 	}
 	s.work.stop()
 	if ours {
-		ctx, cancel := context.WithTimeout(s.link.Life, farewell)
+		ctx, cancel := context.WithTimeout(s.link.Life, leaveTimeout)
 		defer cancel()
 		if err := s.work.commit(ctx); err != nil {
 			s.Log.Debug().Err(err).Msg("the last commit failed: its messages will come again")
@@ -159,85 +192,4 @@ func (s *stay) release(ours bool) {
 	s.remember(s.work.places())
 	s.work = nil
 	s.report(nil)
-}
-
-// keepProbing notices what the client retries in silence, and keeps Progress up to date.
-func (s *stay) keepProbing(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.placed:
-		case <-time.After(probeInterval):
-		}
-		if err := s.probe(ctx); errors.Is(err, errMoved) {
-			s.end(err)
-		} else if ctx.Err() == nil {
-			// An outage doesn't end the stay: handlers go on with what is fetched.
-			s.setProblem(err)
-			s.report(s.assignment())
-		}
-	}
-}
-
-func (s *stay) probe(ctx context.Context) error {
-	now, err := s.link.Describe(ctx, s.link.Topic)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) || err == nil && now.ID != s.topicID {
-		return errMoved
-	}
-	if err != nil {
-		return err
-	}
-	listed, err := s.link.Starts(ctx)
-	if err != nil {
-		return err
-	}
-	starts := map[int32]int64{}
-	for partition, start := range listed {
-		starts[partition] = start.Offset
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.starts = starts
-	return nil
-}
-
-// fail notes why a stay ended.
-func (m *member) fail(err error) {
-	m.mu.Lock()
-	m.starts = nil
-	m.mu.Unlock()
-	if !errors.Is(err, errMoved) {
-		m.setProblem(err)
-	}
-	m.report(nil)
-}
-
-// setProblem logs a fault of the broker when it starts and when it ends.
-func (m *member) setProblem(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	was := m.problem
-	if m.problem = ""; err != nil {
-		m.problem = m.explain(err).Error()
-	}
-	switch {
-	case was == "" && err != nil:
-		m.Log.Warn().Str("group", m.Group).Str("error", m.problem).Msg("can't read the UNS")
-	case was != "" && err == nil:
-		m.Log.Info().Str("group", m.Group).Msg("reading the UNS again")
-	}
-}
-
-// report calls Progress. work is nil while the member has no partitions.
-func (m *member) report(work *assignment) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := work.progress()
-	if p.Starts = m.starts; m.problem != "" {
-		p.Problem = m.problem
-	}
-	if m.Progress != nil {
-		m.Progress(p)
-	}
 }

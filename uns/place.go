@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -18,50 +17,29 @@ import (
 // place is how far a partition is handled. The exported fields are committed beside the offset.
 type place struct {
 	offset int64 // of the first message that isn't handled
-	void   bool  // the log was seen to go back behind offset
 
 	MS         int64  `json:"ms"`         // no unhandled message was sent before this; 0 if unknown
 	TopicID    []byte `json:"topic_id"`   // tells a topic from an earlier one of the same name
 	Partitions int    `json:"partitions"` // tells a partition that was added since from one of a new group
+	// BeforeMS is the time of the message before offset, or 0. If that has another now, the log has
+	// lost its end and used the offsets again.
+	BeforeMS  int64  `json:"before_ms,omitempty"`
+	BeganMS   int64  `json:"began_ms,omitempty"`   // older messages were never the group's business
+	HoleUntil int64  `json:"hole_until,omitempty"` // the log's end when offsets were last found skipped
+	Numbers   []byte `json:"numbers,omitempty"`
 }
 
-// resume says where to go on in a log that reaches from start to end, and whether messages were
-// lost on the way there. It does no I/O.
-func (p place) resume(topicID [16]byte, start, end int64) (offset int64, lost *Expiry) {
-	recreated := p.TopicID != nil && string(p.TopicID) != string(topicID[:])
-	rewound := p.void || recreated || p.offset > end
-	if !rewound && p.offset >= start {
-		return p.offset, nil
-	}
-	lost = &Expiry{Offset: p.offset, Resume: start, Rewound: rewound}
-	if p.MS > 0 {
-		lost.From = time.UnixMilli(p.MS)
-	}
-	return start, lost
+// clockSpread is how far the clocks of a topic's producers are taken to differ.
+const clockSpread = 10 * time.Minute
+
+// rereadFrom is the time from which a log that went back is read again. What was written after its
+// loss is no older than what had been read.
+func (p place) rereadFrom() time.Time {
+	return time.UnixMilli(max(min(p.MS, cluster.Now().UnixMilli())-clockSpread.Milliseconds(), p.BeganMS, 0))
 }
 
-// greet describes the topic. The first time, it also settles where a new group would begin:
-// joining takes seconds, and what is sent meanwhile counts.
-func (m *member) greet(ctx context.Context, l *cluster.Link) (cluster.Layout, error) {
-	found, err := l.Describe(ctx, l.Topic)
-	m.placing.Lock()
-	defer m.placing.Unlock()
-	switch {
-	case m.greeted:
-	case m.FromStart, errors.Is(err, kerr.UnknownTopicOrPartition):
-		m.greeted = true
-	case err == nil && !m.Since.IsZero():
-		m.firsts, err = l.Since(ctx, m.Since)
-		m.greeted = err == nil
-	case err == nil && m.late:
-		// By way of the monotonic clock, since a box without a battery sets its clock after booting.
-		m.firsts, err = l.Since(ctx, time.Now().Add(-time.Since(m.began)))
-		m.greeted = err == nil
-	case err == nil:
-		m.firsts, err = l.Ends(ctx)
-		m.greeted = err == nil
-	}
-	return found, err
+func (p place) inOtherTopic(id cluster.TopicID) bool {
+	return len(p.TopicID) == len(id) && id.Differs(cluster.TopicID(p.TopicID))
 }
 
 // remember keeps places, since a broker forgets a group's offsets when their topic is deleted.
@@ -72,48 +50,27 @@ func (m *member) remember(places map[int32]place) {
 }
 
 // lastPlace returns how far a partition was handled. Without one, it is read from its start.
-func (m *member) lastPlace(partition int32, start int64, committed map[int32]place) (place, bool) {
+func (m *member) lastPlace(partition int32, oldest int64, committed map[int32]place) (place, bool) {
 	m.placing.Lock()
 	defer m.placing.Unlock()
-	remembered, known := m.places[partition]
 	if at, ok := committed[partition]; ok {
-		at.void = remembered.void
 		return at, true
 	}
-	if known {
-		return remembered, true
+	if at, ok := m.places[partition]; ok {
+		return at, true
 	}
 	for _, other := range committed {
 		if other.Partitions > 0 && int(partition) >= other.Partitions {
 			return place{}, false
 		}
 	}
-	first, ok := m.firsts[partition]
-	if ok && !m.Since.IsZero() {
-		return m.placeSince(first.Offset, start), true
-	}
-	if ok {
-		m.Log.Info().Str("group", m.Group).Int32("partition", partition).
-			Msg("the group has no offset, and begins with the messages sent from now on")
-	}
-	return place{offset: first.Offset, MS: m.began.UnixMilli()}, ok
-}
-
-// placeSince is the place of a group without an offset, whose first message since Since is at first.
-// If no older message is left, the broker may have deleted newer ones too: a place before the log's
-// start has that told.
-func (m *member) placeSince(first, start int64) place {
-	const shortestRetention = time.Hour // a group that is only just new has lost nothing
-	if first == start && start > 0 && time.Since(m.Since) > shortestRetention {
-		first = 0
-	}
-	return place{offset: first, MS: m.Since.UnixMilli()}
+	return m.firstPlace(partition, oldest)
 }
 
 type startOffsets = map[string]map[int32]kgo.Offset
 
-// placeOptions make each assignment start where settle says.
-func (s *stay) placeOptions(life context.Context) []kgo.Opt {
+// placeOptions make each assignment start where findPlaces says.
+func (s *membership) placeOptions(life context.Context) []kgo.Opt {
 	var client *kgo.Client // the two callbacks run one after the other
 	return []kgo.Opt{
 		kgo.OnOffsetsFetched(func(_ context.Context, c *kgo.Client, _ *kmsg.OffsetFetchResponse) error {
@@ -121,8 +78,8 @@ func (s *stay) placeOptions(life context.Context) []kgo.Opt {
 			return nil
 		}),
 		kgo.AdjustFetchOffsetsFn(func(ctx context.Context, assigned startOffsets) (startOffsets, error) {
-			s.release(false) // one that was settled too late for its own revocation
-			places, err := s.settle(ctx, assigned[s.topic()])
+			s.release(false) // one that began too late for its own revocation
+			places, err := s.findPlaces(ctx, assigned[s.topic()])
 			if err != nil {
 				return nil, err
 			}
@@ -134,8 +91,8 @@ func (s *stay) placeOptions(life context.Context) []kgo.Opt {
 	}
 }
 
-// settle finds the place in each partition, and tells of what is gone.
-func (s *stay) settle(ctx context.Context, partitions map[int32]kgo.Offset) (map[int32]place, error) {
+// findPlaces finds the place in each partition, and tells of what is gone.
+func (s *membership) findPlaces(ctx context.Context, partitions map[int32]kgo.Offset) (map[int32]place, error) {
 	committed, err := s.committed(ctx)
 	if err != nil {
 		return nil, err
@@ -148,26 +105,66 @@ func (s *stay) settle(ctx context.Context, partitions map[int32]kgo.Offset) (map
 	if err != nil {
 		return nil, err
 	}
+	topic, err := s.link.Describe(ctx, s.topic())
+	if err != nil {
+		return nil, err
+	}
 	places := map[int32]place{}
 	for partition := range partitions {
-		at := place{offset: starts[partition].Offset, TopicID: s.topicID[:], Partitions: len(ends)}
-		if last, ok := s.lastPlace(partition, at.offset, committed); ok {
-			var lost *Expiry
-			at.offset, lost = last.resume(s.topicID, at.offset, ends[partition].Offset)
-			if at.MS = last.MS; lost != nil {
-				lost.Partition = partition
-				if err := s.expire(ctx, *lost); err != nil {
-					return nil, err
-				}
-			}
+		oldest := starts[partition].Offset
+		at, ok := s.lastPlace(partition, oldest, committed)
+		if !ok {
+			at = place{offset: oldest}
 		}
+		if at, err = s.resume(ctx, topic, partition, at, oldest, ends[partition].Offset); err != nil {
+			return nil, err
+		}
+		at.TopicID, at.Partitions = topic.ID[:], len(ends)
 		places[partition] = at
 	}
 	s.remember(places)
 	return places, nil
 }
 
-func (s *stay) committed(ctx context.Context) (map[int32]place, error) {
+// resume returns where to go on in a log that reaches from oldest to end, once it has told of a loss.
+func (s *membership) resume(ctx context.Context, topic cluster.Layout, partition int32, at place, oldest, end int64) (place, error) {
+	before, err := timeAt(ctx, s.link, topic, partition, at.offset-1)
+	if err != nil {
+		return at, err
+	}
+	lost := Expiry{Partition: partition, Offset: at.offset, Resume: oldest, Until: cluster.Now()}
+	lost.Rewound = at.inOtherTopic(topic.ID) || at.offset > end || differ(before, at.BeforeMS)
+	if !lost.Rewound && at.offset >= oldest {
+		at.BeforeMS = before
+		return at, nil
+	}
+	var from time.Time
+	if lost.Rewound && !at.inOtherTopic(topic.ID) {
+		from = at.rereadFrom()
+	}
+	firsts, err := s.link.Since(ctx, from)
+	if err != nil {
+		return at, err
+	}
+	if first := firsts[partition]; !from.IsZero() {
+		lost.Resume = min(first.Offset, max(at.offset-1, oldest))
+	} else if first.Timestamp > 0 {
+		lost.Until = time.UnixMilli(first.Timestamp)
+	}
+	if at.MS > 0 {
+		lost.From = time.UnixMilli(at.MS)
+	}
+	at.offset, at.HoleUntil = lost.Resume, 0
+	if at.BeforeMS, err = timeAt(ctx, s.link, topic, partition, at.offset-1); err != nil {
+		return at, err
+	}
+	return at, s.tell(ctx, lost)
+}
+
+// differ compares two times of which either may be unknown.
+func differ(a, b int64) bool { return a != b && a != 0 && b != 0 }
+
+func (s *membership) committed(ctx context.Context) (map[int32]place, error) {
 	places := map[int32]place{}
 	return places, s.link.Call(ctx, func(ctx context.Context) error {
 		fetched, err := kadm.NewClient(s.link.Client).FetchOffsets(ctx, s.Group)
@@ -182,30 +179,25 @@ func (s *stay) committed(ctx context.Context) (map[int32]place, error) {
 	})
 }
 
-// expire returns once the user has taken note of a loss.
-func (s *stay) expire(ctx context.Context, lost Expiry) error {
-	oldest, err := s.link.Since(ctx, time.Time{})
-	if err != nil {
-		return err
-	}
-	if lost.Until = time.Now(); oldest[lost.Partition].Timestamp > 0 {
-		lost.Until = time.UnixMilli(oldest[lost.Partition].Timestamp)
-	}
+// tell returns once the user has taken note of a loss.
+func (m *member) tell(ctx context.Context, lost Expiry) error {
 	if lost.From.After(lost.Until) {
 		lost.From, lost.Until = lost.Until, lost.From
 	}
-	message := "the broker deleted messages before they were read"
+	event, message := m.Log.Warn(), "the broker deleted messages before they were read"
 	if lost.Rewound {
-		message = "the topic was created anew or lost its end, and is read again from its start"
+		message = "the topic was created anew or lost its end, and is read again from an earlier offset"
+	} else if lost.Topic != "" {
+		event, message = event.Str("topic", lost.Topic).Int64("count", lost.Count), "numbered messages are missing"
 	}
-	s.Log.Warn().Str("group", s.Group).Int32("partition", lost.Partition).
+	event.Str("group", m.Group).Int32("partition", lost.Partition).
 		Int64("offset", lost.Offset).Int64("resume", lost.Resume).Msg(message)
-	for failures := 0; s.Expired != nil; failures++ {
-		err := s.Expired(ctx, lost)
+	for failures := 0; m.Expired != nil; failures++ {
+		err := m.Expired(ctx, lost)
 		if err == nil {
 			break
 		}
-		s.setProblem(err)
+		m.setProblem(err)
 		if err := cluster.Sleep(ctx, backoff(failures)); err != nil {
 			return err
 		}
@@ -214,7 +206,7 @@ func (s *stay) expire(ctx context.Context, lost Expiry) error {
 }
 
 // begin starts work on an assignment, whose places are committed at once.
-func (s *stay) begin(life context.Context, client *kgo.Client, places map[int32]place) error {
+func (s *membership) begin(life context.Context, client *kgo.Client, places map[int32]place) error {
 	s.polling.Lock()
 	defer s.polling.Unlock()
 	if err := life.Err(); err != nil {

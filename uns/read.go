@@ -116,11 +116,11 @@ func (r *reader) selects(record *kgo.Record) bool {
 
 // idle finds out why no message came: the client itself retries in silence.
 func (r *reader) idle(ctx context.Context, received int64) error {
-	now, err := r.Describe(ctx, r.Topic)
+	topic, err := r.Describe(ctx, r.Topic)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case err == nil && now.ID != r.known.ID:
+	case err == nil && topic.ID.Differs(r.known.ID):
 		return r.errOvertaken()
 	case !r.until.IsZero() && err == nil:
 		return r.checkStall(received)
@@ -132,9 +132,9 @@ func (r *reader) idle(ctx context.Context, received int64) error {
 		r.Log.Info().Msg("the broker is back")
 	}
 	r.lost = err != nil
-	for len(r.known.Leaders) < len(now.Leaders) {
+	for len(r.known.Leaders) < len(topic.Leaders) {
 		added := len(r.known.Leaders)
-		r.known.Leaders = now.Leaders[:added+1]
+		r.known.Leaders = topic.Leaders[:added+1]
 		r.fetcher.AddConsumePartitions(map[string]map[int32]kgo.Offset{
 			r.Topic: {int32(added): kgo.NewOffset().AtStart()},
 		})

@@ -26,9 +26,9 @@ func TestReadKeepsToItsRangeWhateverOneProducersClockSays(t *testing.T) {
 		record := &kgo.Record{Key: []byte("a"), Value: []byte{minute}, Timestamp: at(minute)}
 		must(t, client.ProduceSync(t.Context(), record).FirstErr())
 	}
-	var got deliveries
-	must(t, uns.Read(t.Context(), kafka.Options(), at('2'), at('4'), got.visit))
-	unstest.WantMessages(t, got.all(), "a=2", "a=3", "a=4")
+	var got unstest.Deliveries
+	must(t, uns.Read(t.Context(), kafka.Options(), at('2'), at('4'), got.Visit))
+	unstest.WantMessages(t, got.All(), "a=2", "a=3", "a=4")
 
 	enough := errors.New("enough")
 	err = uns.Read(t.Context(), kafka.Options(), at('2'), at('4'), func(uns.Message) error { return enough })
@@ -42,16 +42,16 @@ func TestReadFollowsThroughAnOutageAndIntoNewPartitions(t *testing.T) {
 	kafka := unstest.StartBroker(t, broker.Options{})
 	unstest.Publish(t, kafka.Options(), "a=1")
 	ctx, cancel := context.WithCancel(t.Context())
-	var got deliveries
+	var got unstest.Deliveries
 	ended := make(chan error, 1)
-	go func() { ended <- uns.Read(ctx, kafka.Options(), time.Time{}, time.Time{}, got.visit) }()
-	got.waitFor(t, "a=1")
+	go func() { ended <- uns.Read(ctx, kafka.Options(), time.Time{}, time.Time{}, got.Visit) }()
+	got.WaitFor(t, "a=1")
 	kafka.Cut()
 	kafka.Restore()
 	_, err := unstest.Admin(t, kafka.Options()).CreatePartitions(ctx, 2, uns.DefaultTopic)
 	must(t, err)
 	unstest.Publish(t, kafka.Options(), unstest.Noisy(7, 1)...)
-	wait.Until(t, "every partition's messages", func() bool { return len(got.all()) == 8 })
+	wait.Until(t, "every partition's messages", func() bool { return len(got.All()) == 8 })
 	if cancel(); !errors.Is(<-ended, context.Canceled) {
 		t.Error("Read didn't end with its context's error")
 	}

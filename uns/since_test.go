@@ -30,16 +30,16 @@ func TestAMessageThatArrivesWhileAConsumerFindsItsPlaceIsNotSkipped(t *testing.T
 		askedByTime = list.Topics[0].Partitions[0].Timestamp >= 0
 		return nil, nil, false
 	})
-	var got deliveries
-	c := got.consumer(o)
+	var got unstest.Deliveries
+	c := got.Consumer(o)
 	c.FromStart, c.Since = false, time.Now()
-	run(t, c)
+	unstest.Run(t, c)
 	<-held
 	unstest.Publish(t, o, "a=meanwhile")
 	close(published)
 
-	got.waitUntilReady(t)
+	got.WaitUntilReady(t)
 	unstest.Publish(t, o, "a=later")
-	got.waitFor(t, "a=later")
-	unstest.WantMessages(t, got.all(), "a=meanwhile", "a=later")
+	got.WaitFor(t, "a=later")
+	unstest.WantMessages(t, got.All(), "a=meanwhile", "a=later")
 }

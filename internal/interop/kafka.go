@@ -89,6 +89,12 @@ func (k *Kafka) Tool(class string, args ...string) string {
 	return string(output(k.t, k.java("org.apache.kafka.tools."+class, args...)))
 }
 
+// Configs does what kafka-configs.sh does with those arguments.
+func (k *Kafka) Configs(args ...string) {
+	k.t.Helper()
+	output(k.t, k.java("kafka.admin.ConfigCommand", args...))
+}
+
 // A Record is a Kafka record as kcat reads it.
 type Record struct {
 	Key, Payload string

@@ -1,17 +1,20 @@
 // Package broker runs a Kafka broker inside the process, on loopback, for demos and tests, with
 // faults that can be scripted. It is franz-go's kfake: it speaks the real protocol, and keeps its
-// messages in memory only.
+// messages in memory unless it is given a folder.
 package broker
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/uabridge/uabridge/uns"
@@ -19,11 +22,13 @@ import (
 
 // Options configure a Broker. The zero value gives one with no topic, no TLS and no login.
 type Options struct {
-	Port       int               // 0 picks a free one
-	Topic      string            // the Kafka topic that the methods act on; uns.DefaultTopic if empty
-	Partitions int               // above 0, the topic is created at the start
-	Settings   map[string]string // of a topic that is created at the start, such as max.message.bytes
-	Advertise  string            // the IP:port that clients are told to use, if not the real one
+	Port       int                        // 0 picks a free one
+	Topic      string                     // the Kafka topic that the methods act on; uns.DefaultTopic if empty
+	Partitions int                        // above 0, the topic is created at the start
+	Settings   map[string]string          // of a topic that is created at the start, such as max.message.bytes
+	Advertise  string                     // the IP:port that clients are told to use, if not the real one
+	Dir        string                     // an empty folder for its messages, which ForgetTail needs
+	Refuses    []kgo.CompressionCodecType // the codecs that it doesn't take
 	TLS        *tls.Config
 	Users      []User // with any, clients must log in
 }
@@ -38,32 +43,20 @@ type User struct {
 
 // Broker is a running broker.
 type Broker struct {
-	cluster *kfake.Cluster
+	cluster atomic.Pointer[kfake.Cluster] // ForgetTail replaces it
 	gate    *gate
 	topic   string
+	options Options
 }
 
 // Start starts a Broker.
 func Start(o Options) (*Broker, error) {
-	logins, err := loginOptions(o.Users)
-	if err != nil {
-		return nil, err
-	}
 	gate, err := listen(o.Port, o.Advertise)
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b := &Broker{gate: gate, topic: o.Topic}
-	if b.topic == "" {
-		b.topic = uns.DefaultTopic
-	}
-	b.cluster, err = kfake.NewCluster(append(logins,
-		kfake.NumBrokers(1),
-		kfake.TLS(o.TLS),
-		kfake.GroupMinSessionTimeout(time.Second),
-		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return gate, nil }),
-	)...)
-	if err != nil {
+	b := &Broker{gate: gate, topic: cmp.Or(o.Topic, uns.DefaultTopic), options: o}
+	if err := b.boot(); err != nil {
 		_ = gate.Close()
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
@@ -74,6 +67,34 @@ func Start(o Options) (*Broker, error) {
 		}
 	}
 	return b, nil
+}
+
+func (b *Broker) boot() error {
+	opts, err := loginOptions(b.options.Users)
+	if err != nil {
+		return err
+	}
+	if b.options.Dir != "" {
+		opts = append(opts, kfake.DataDir(b.options.Dir))
+	}
+	cluster, err := kfake.NewCluster(append(opts,
+		kfake.NumBrokers(1),
+		kfake.TLS(b.options.TLS),
+		kfake.GroupMinSessionTimeout(time.Second),
+		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.gate.listener(), nil }),
+	)...)
+	if err != nil {
+		return err
+	}
+	if len(b.options.Refuses) > 0 {
+		cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.KeepControl()
+			response := refuseCodecs(request, b.options.Refuses)
+			return response, nil, response != nil
+		})
+	}
+	b.cluster.Store(cluster)
+	return nil
 }
 
 func loginOptions(users []User) ([]kfake.Opt, error) {
@@ -116,7 +137,8 @@ func (b *Broker) Options() uns.Options {
 // Close stops the broker and drops its messages.
 func (b *Broker) Close() {
 	b.gate.set(cut)
-	b.cluster.Close()
+	b.cluster.Load().Close()
+	_ = b.gate.Close() // fails only if it is closed already
 }
 
 // Cut ends all connections, and each new one at once, until Restore. The broker keeps its
@@ -139,26 +161,26 @@ func (b *Broker) TimeOutAfterWrite(n int) { b.RefuseWrites(kerr.RequestTimedOut.
 // RefuseWrites answers the next n produce requests with one of Kafka's error codes.
 func (b *Broker) RefuseWrites(code int16, n int) {
 	if n > 0 {
-		b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TypedErrorForCode(code), Count: n})
+		b.cluster.Load().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TypedErrorForCode(code), Count: n})
 	}
 }
 
 // CreateTopic creates the topic.
 func (b *Broker) CreateTopic(partitions int, settings map[string]string) error {
-	return b.cluster.CreateTopic(b.topic, int32(partitions), settings)
+	return b.cluster.Load().CreateTopic(b.topic, int32(partitions), settings)
 }
 
 // DeleteTopic deletes the topic with its messages.
-func (b *Broker) DeleteTopic() error { return b.cluster.DeleteTopic(b.topic) }
+func (b *Broker) DeleteTopic() error { return b.cluster.Load().DeleteTopic(b.topic) }
 
 // Expire deletes a partition's messages before an offset, as a retention would.
 func (b *Broker) Expire(partition int32, before int64) error {
-	return b.cluster.DeleteRecords(b.topic, partition, before)
+	return b.cluster.Load().DeleteRecords(b.topic, partition, before)
 }
 
 // End is the offset that a partition's next message will get.
 func (b *Broker) End(partition int32) int64 {
-	if info := b.cluster.PartitionInfo(b.topic, partition); info != nil {
+	if info := b.cluster.Load().PartitionInfo(b.topic, partition); info != nil {
 		return info.HighWatermark
 	}
 	return 0
@@ -166,7 +188,7 @@ func (b *Broker) End(partition int32) int64 {
 
 // Committed is a group's offset in a partition, or -1 if it has none.
 func (b *Broker) Committed(group string, partition int32) int64 {
-	if info := b.cluster.GroupInfo(group); info != nil {
+	if info := b.cluster.Load().GroupInfo(group); info != nil {
 		if commit, ok := info.Commits[b.topic][partition]; ok {
 			return commit.Offset
 		}

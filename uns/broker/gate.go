@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"strconv"
@@ -22,6 +23,7 @@ type gate struct {
 	net.Listener
 	advertised net.Addr
 	rate       atomic.Int64
+	admitted   chan net.Conn
 
 	mu    sync.Mutex
 	state state
@@ -29,7 +31,7 @@ type gate struct {
 }
 
 func listen(port int, advertise string) (*gate, error) {
-	g := &gate{conns: map[*conn]struct{}{}}
+	g := &gate{conns: map[*conn]struct{}{}, admitted: make(chan net.Conn, 64)}
 	if advertise != "" {
 		address, err := netip.ParseAddrPort(advertise)
 		if err != nil {
@@ -38,7 +40,9 @@ func listen(port int, advertise string) (*gate, error) {
 		g.advertised = net.TCPAddrFromAddrPort(address)
 	}
 	var err error
-	g.Listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+	if g.Listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port))); err == nil {
+		go g.serve()
+	}
 	return g, err
 }
 
@@ -50,17 +54,44 @@ func (g *gate) Addr() net.Addr {
 	return g.Listener.Addr()
 }
 
-func (g *gate) Accept() (net.Conn, error) {
+func (g *gate) serve() {
 	for {
-		accepted, err := g.Listener.Accept()
+		accepted, err := g.Accept()
 		if err != nil {
-			return nil, err
+			return
 		}
 		if c := g.admit(accepted); c != nil {
-			return c, nil
+			g.admitted <- c
+		} else {
+			_ = accepted.Close()
 		}
-		_ = accepted.Close()
 	}
+}
+
+// listener is the gate as one run of kfake sees it. Closing it keeps the port.
+type listener struct {
+	*gate
+	life  context.Context
+	close context.CancelFunc
+}
+
+func (g *gate) listener() listener {
+	life, end := context.WithCancel(context.Background())
+	return listener{g, life, end}
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.admitted:
+		return c, nil
+	case <-l.life.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l listener) Close() error {
+	l.close()
+	return nil
 }
 
 func (g *gate) admit(accepted net.Conn) *conn {

@@ -3,10 +3,9 @@ package kafka
 import (
 	"sync/atomic"
 	"time"
-)
 
-// now is this computer's clock. Tests set it wrong.
-var now = time.Now
+	"github.com/uabridge/uabridge/uns/internal/cluster"
+)
 
 // clock gives records their time. A topic that takes the producer's time deletes by it, so a box
 // whose clock is a week behind would have all that it sends deleted at once.
@@ -28,7 +27,7 @@ func (c *clock) stamp() int64 {
 		tolerance   = 10_000 // a reading is late by the way back, so our own clock is better while it is near
 		noTimestamp = -1     // Kafka then goes by its file's time
 	)
-	own := now()
+	own := cluster.Now()
 	if r := c.reading.Load(); r != nil {
 		if broker := r.brokerMS + time.Since(r.at).Milliseconds(); max(broker-own.UnixMilli(), own.UnixMilli()-broker) > tolerance {
 			return broker

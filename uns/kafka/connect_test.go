@@ -113,9 +113,6 @@ func TestTLSWorksAndEachMistakeIsNamed(t *testing.T) {
 
 func TestWriteIsTheOnlyPermissionThatSendingNeeds(t *testing.T) {
 	t.Parallel()
-	user := func(name string, allowed ...string) broker.User {
-		return broker.User{SASL: uns.SASL{Mechanism: "plain", Username: name, Password: "secret"}, Allowed: allowed}
-	}
 	writer, reader := user("writer", "Write"), user("reader", "Read")
 	server := unstest.StartBroker(t, broker.Options{Users: []broker.User{writer, reader}})
 	o := server.Options()

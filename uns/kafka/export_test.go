@@ -24,7 +24,7 @@ func SetReviewInterval(t *testing.T, d time.Duration) { replace(t, &reviewInterv
 
 // SetClock makes this computer's clock wrong by that much.
 func SetClock(t *testing.T, by time.Duration) {
-	replace(t, &now, func() time.Time { return time.Now().Add(by) })
+	replace(t, &cluster.Now, func() time.Time { return time.Now().Add(by) })
 }
 
 func replace[T any](t *testing.T, variable *T, value T) {

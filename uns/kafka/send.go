@@ -102,7 +102,7 @@ func (s *session) confirm(ctx context.Context, b *batch, c chunk, a answer) erro
 	if a.appended >= 0 {
 		r.stamp = a.appended
 	}
-	if err := s.receipts.add(c.partition, r, now().UnixMilli()); err != nil {
+	if err := s.receipts.add(c.partition, r, cluster.Now().UnixMilli()); err != nil {
 		return err
 	}
 	b.queues[c.partition] = queue[c.count:]
@@ -170,10 +170,8 @@ func (s *session) produce(ctx context.Context, to cluster.Layout, chunks []chunk
 	return answersOf(response, chunks), nil
 }
 
-var errUnanswered = errors.New("its answer left out a partition")
-
 func answersOf(response *kmsg.ProduceResponse, chunks []chunk) []answer {
-	answers := slices.Repeat([]answer{{err: errUnanswered}}, len(chunks))
+	answers := slices.Repeat([]answer{{err: cluster.ErrUnanswered}}, len(chunks))
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
 			if i := slices.IndexFunc(chunks, func(c chunk) bool { return c.partition == p.Partition }); i >= 0 {

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/internal/cluster"
 )
 
 // finding is what a broker shows of a receipt's record.
@@ -116,7 +116,7 @@ func (s *session) listOffset(ctx context.Context, partition int32, ms int64) (li
 			return err
 		}
 		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return errUnanswered
+			return cluster.ErrUnanswered
 		}
 		listed = response.Topics[0].Partitions[0]
 		return kerr.ErrorForCode(listed.ErrorCode)
@@ -125,34 +125,18 @@ func (s *session) listOffset(ctx context.Context, partition int32, ms int64) (li
 }
 
 // fetch looks at an offset that is below the log's end.
-func (s *session) fetch(ctx context.Context, partition int32, r receipt) (found finding, err error) {
-	asked := kmsg.NewFetchRequestTopicPartition()
-	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = partition, r.offset, 1 // gives one batch
-	request := kmsg.NewPtrFetchRequest()
-	request.SessionEpoch = -1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: s.topic.Name, TopicID: s.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
-	var fetched kgo.FetchPartition
-	err = s.ask(ctx, partition, func(ctx context.Context, l *leader) error {
-		response, err := request.RequestWith(ctx, l)
-		if err != nil {
-			return err
-		}
-		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return errors.Join(errUnanswered, kerr.ErrorForCode(response.ErrorCode))
-		}
-		options := kgo.ProcessFetchPartitionOpts{Offset: r.offset, KeepControlRecords: true}
-		fetched, _ = kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-		return fetched.Err
-	})
-	switch {
+func (s *session) fetch(ctx context.Context, partition int32, r receipt) (finding, error) {
+	l, err := s.leader(s.topic, partition)
+	if err != nil {
+		return unknown, err
+	}
+	switch record, err := s.link.RecordAt(ctx, l, s.topic, partition, r.offset); {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		s.mayRead = false
 		return unknown, nil
-	case errors.Is(err, kerr.OffsetOutOfRange):
-		return unknown, nil
-	case err != nil || len(fetched.Records) == 0 || fetched.Records[0].Offset != r.offset:
+	case record == nil:
 		return unknown, err
-	case checksum(fetched.Records[0].Key, fetched.Records[0].Value) == r.checksum:
+	case checksum(record.Key, record.Value) == r.checksum:
 		return present, nil
 	}
 	return absent, nil

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -19,7 +20,10 @@ import (
 	"github.com/uabridge/uabridge/uns"
 )
 
-const causeExpired = "expired"
+const (
+	causeExpired  = "expired"
+	firstRealYear = 2025
+)
 
 // reader is a consumer with what the spool keeps for it.
 type reader struct {
@@ -36,8 +40,8 @@ type reader struct {
 
 // groupStart outlives the consumer's group, which a broker forgets after a week without members.
 type groupStart struct {
-	ID      string `json:"id"` // tells this bridge from others with the same location
-	SinceMS int64  `json:"since_ms"`
+	ID      string `json:"id"`       // tells this bridge from others with the same location
+	SinceMS int64  `json:"since_ms"` // before firstRealYear, it was noted under an unset clock
 }
 
 func (x *Exchange) newReader(cfg *config.Config, name string) *reader {
@@ -112,14 +116,19 @@ func (x *Exchange) readForCall(cfg *config.Config, c config.Call) {
 func (r *reader) loadGroup(ctx context.Context) {
 	var b groupStart
 	err := r.journal.Load(r.stateKey, &b)
-	if b.ID == "" {
+	first := b.ID == ""
+	if first {
 		b = groupStart{ID: strings.ToLower(rand.Text()[:8]), SinceMS: time.Now().UnixMilli()}
 		err = errors.Join(err, r.save(ctx, b))
 	}
 	if err != nil && ctx.Err() == nil {
 		r.Log.Error().Err(err).Msg("can't keep a consumer's position in the spool")
 	}
-	r.Group, r.Instance, r.Since = r.group(b.ID), b.ID, time.UnixMilli(b.SinceMS)
+	r.Group, r.Instance = r.group(b.ID), b.ID
+	// At the first start the consumer finds the present by itself, whatever the clock says.
+	if since := time.UnixMilli(b.SinceMS); !first && since.Year() >= firstRealYear {
+		r.Since = since
+	}
 }
 
 func (r *reader) save(ctx context.Context, b groupStart) error {
@@ -129,7 +138,21 @@ func (r *reader) save(ctx context.Context, b groupStart) error {
 
 func (r *reader) run(ctx context.Context) {
 	defer r.close()
-	if err := r.Run(ctx); err != nil {
+	consumer := r.Consumer
+	consumer.Match = func(topic string) bool { return r.Match(topic) && !isAboutDelivery(topic) }
+	consumer.Handle = func(ctx context.Context, m uns.Message) error {
+		if m.Header(uns.HeaderCopy) != nil { // it was acted on when it was new, if ever
+			return nil
+		}
+		return r.Handle(ctx, m)
+	}
+	saved := !r.Since.IsZero()
+	consumer.Progress = func(p uns.Progress) {
+		if r.Progress(p); !saved && p.Ready && !r.reached.IsZero() { // the log's time replaces our clock's
+			saved = r.save(ctx, groupStart{r.Instance, r.reached.UnixMilli()}) == nil
+		}
+	}
+	if err := consumer.Run(ctx); err != nil {
 		r.progress.Store(&uns.Progress{Problem: err.Error()})
 	}
 	if r.reached.After(r.Since) {
@@ -139,14 +162,24 @@ func (r *reader) run(ctx context.Context) {
 	}
 }
 
+// isAboutDelivery reports whether a topic has a bridge's notes on its own work, which no wide pattern means.
+func isAboutDelivery(topic string) bool {
+	_, contract, _, _ := uns.SplitTopic(topic)
+	return contract == uns.ContractHeartbeat || contract == uns.ContractRecovered
+}
+
 func (r *reader) announceExpiry(ctx context.Context, e uns.Expiry) error {
-	if e.From.IsZero() {
-		e.From = r.Since
-	}
+	from := max(cmp.Or(e.From, r.Since).UnixMilli(), 0)
 	gaps := slices.Clone(r.gaps)
+	if e.Topic != "" && len(gaps) > 1 {
+		gaps = slices.DeleteFunc(gaps, func(gap spool.Gap) bool { return !slices.Contains(gap.Tags, e.Topic) })
+	}
 	for i := range gaps {
 		gaps[i].Cause, gaps[i].Values = causeExpired, -1
-		gaps[i].From, gaps[i].Until = min(e.From.UnixMilli(), e.Until.UnixMilli()), e.Until.UnixMilli()
+		gaps[i].From, gaps[i].Until = min(from, e.Until.UnixMilli()), e.Until.UnixMilli()
+		if e.Topic != "" {
+			gaps[i].Tags, gaps[i].Values = []string{e.Topic}, e.Count
+		}
 	}
 	_, err := r.journal.Spool.Append(ctx, spool.Commit{Gaps: gaps})
 	return err

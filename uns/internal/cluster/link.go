@@ -25,6 +25,9 @@ import (
 // Patience is how long a broker may move no byte before it counts as silent. Tests shorten it.
 var Patience = 15 * time.Second
 
+// Now is this computer's clock. Tests set it wrong.
+var Now = time.Now
+
 // IdleTimeout is how long a client keeps a connection that it doesn't use.
 const IdleTimeout = 4 * time.Minute
 

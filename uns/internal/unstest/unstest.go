@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
@@ -38,10 +39,17 @@ func StartBroker(tb testing.TB, o broker.Options) *broker.Broker {
 	return b
 }
 
-// Admin returns a client that ends with the test.
-func Admin(tb testing.TB, o uns.Options) *kadm.Client {
+// Admin returns a Client for administration.
+func Admin(tb testing.TB, o uns.Options) *kadm.Client { return kadm.NewClient(Client(tb, o)) }
+
+// Client returns franz-go's own client, which ends with the test. A login must be a plain one.
+func Client(tb testing.TB, o uns.Options) *kgo.Client {
 	tb.Helper()
-	client, err := kadm.NewOptClient(kgo.SeedBrokers(o.Brokers...))
+	opts := []kgo.Opt{kgo.SeedBrokers(o.Brokers...)}
+	if o.SASL.Mechanism != "" {
+		opts = append(opts, kgo.SASL(plain.Auth{User: o.SASL.Username, Pass: o.SASL.Password}.AsMechanism()))
+	}
+	client, err := kgo.NewClient(opts...)
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -28,6 +28,7 @@ const (
 // Meter counts and paces the bytes of all connections that it dialled.
 type Meter struct {
 	sent, received atomic.Int64
+	dials          atomic.Int64
 	began          time.Time
 	moved          atomic.Int64  // when a byte last moved, as a time.Duration since began
 	pace           *rate.Limiter // nil for no limit
@@ -49,6 +50,9 @@ func (m *Meter) Sent() int64 { return m.sent.Load() }
 
 // Received is the number of bytes read so far.
 func (m *Meter) Received() int64 { return m.received.Load() }
+
+// Dials is the number of connections made so far.
+func (m *Meter) Dials() int64 { return m.dials.Load() }
 
 func (m *Meter) count(counter *atomic.Int64, n int) {
 	if n > 0 {
@@ -84,6 +88,7 @@ func (m *Meter) Dial(ctx, life context.Context, address string) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
+	m.dials.Add(1)
 	c := &conn{Conn: dialled, meter: m}
 	c.read.set, c.write.set = dialled.SetReadDeadline, dialled.SetWriteDeadline
 	c.life, c.end = context.WithCancel(life)
