@@ -3,6 +3,8 @@ package spool
 import (
 	"cmp"
 	"time"
+
+	"github.com/uabridge/uabridge/spool/internal/store"
 )
 
 const (
@@ -13,6 +15,8 @@ const (
 
 	// usualBytesPerValue stands in until a value has come.
 	usualBytesPerValue = 20
+	// logFileBytes is what Pebble's write-ahead logs come to take, as it reuses them.
+	logFileBytes = 3 * store.MemTableSize
 )
 
 // Stats returns those of the first reader.
@@ -33,7 +37,7 @@ func (r *Reader) Stats() Stats {
 	stats := Stats{
 		Backlog: int64(r.backlog()), UrgentBacklog: int64(s.outbox.synced-min(r.sent.ticket, s.outbox.synced)) + int64(r.gaps.unsent()),
 		Rejected: int64(r.rejected), Unreadable: int64(s.aside.unreadable.count),
-		Bytes: room.Bytes, MaxBytes: s.maxSize.Load(), FreeBytes: room.Free, RoomBytes: room.limit - room.Bytes,
+		Bytes: room.Bytes, MaxBytes: s.maxSize.Load(), FreeBytes: room.Free, RoomBytes: room.limit - max(room.Bytes, room.Tables+logFileBytes),
 		BytesPerValue: usualBytesPerValue,
 		Stored:        l.stored, Confirmed: r.confirmed, Evicted: r.evicted, Discarded: s.aside.discarded,
 		Syncs: s.syncs, SyncTime: s.syncTime, DiskFull: s.diskFull(), Problem: s.problem(),

@@ -82,7 +82,7 @@ func (s *Store) options() *pebble.Options {
 		MaxOpenFiles:                64,
 		MaxManifestFileSize:         1 << 20,
 		L0CompactionThreshold:       16,
-		L0CompactionFileThreshold:   32,
+		L0CompactionFileThreshold:   256, // what is kept for going back is mostly dropped before it is rewritten
 		L0StopWritesThreshold:       64,
 		DisableTableStats:           true, // would read every table at each start; Drop does its job
 		DisableConsistencyCheck:     true, // a repaired table has another size
