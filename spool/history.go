@@ -152,8 +152,10 @@ type Resend struct {
 	// spool no longer has of that is a gap. Nothing may be out meanwhile.
 	Lost  bool
 	Since int64
+	// Doubted is Lost without the gap, for a broker that may have lost something.
+	Doubted bool
 
-	// New says that the broker has nothing of ours. Either way, all latest values are copied.
+	// New says that the broker has nothing of ours. Any request copies all latest values.
 	New   bool
 	State []byte // the destination's, if not nil
 }
@@ -164,8 +166,8 @@ func (r *Reader) Resend(ctx context.Context, what Resend) error {
 		if what.State != nil {
 			r.state = slices.Clone(what.State)
 		}
-		if first := r.history.firstSince(what.Since, r.spool.keep); what.Lost && first >= 0 {
-			r.goBack(first)
+		if first := r.history.firstSince(what.Since, r.spool.keep); (what.Lost || what.Doubted) && first >= 0 {
+			r.goBack(first, what.Lost)
 		}
 		if what.New && !what.Lost {
 			r.startSpansAnew()
@@ -176,7 +178,7 @@ func (r *Reader) Resend(ctx context.Context, what Resend) error {
 }
 
 // goBack makes the periods from first on undelivered again.
-func (r *Reader) goBack(first int) {
+func (r *Reader) goBack(first int, announce bool) {
 	s, h := r.spool, &r.history
 	have := progress{s.values.trimmed, s.outbox.trimmed, r.gaps.forgottenTime}
 	var lost extent
@@ -195,7 +197,7 @@ func (r *Reader) goBack(first int) {
 	r.claims.forgetPassed()
 	s.values.damaged = position{} // the gaps for damage left out what was confirmed then
 	h.points, h.dirty = append(h.points[:first], point{progress: r.progress(), clock: h.clock}), true
-	if lost.set {
+	if lost.set && announce {
 		r.addGap(Gap{Cause: CauseBrokerLost, From: lost.from, Until: lost.until, Values: -1})
 	}
 }

@@ -120,3 +120,13 @@ func TestWhatIsKeptForGoingBackIsFreedWhileTheBrokerAnswers(t *testing.T) {
 		equal(t, "written since", disk.Written(), written)
 	})
 }
+
+func TestADoubtGoesBackWithoutAGap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openKeeping(t, spooltest.NewDisk(), 0)
+		deliverFor(t, s, 7*time.Minute, 1)
+		must(t, mainReader(s).Resend(t.Context(), spool.Resend{Doubted: true}))
+		gaps, messages := drainUrgent(t, s)
+		equal(t, "gaps, and five minutes of records", fmt.Sprint(len(gaps), len(messages) >= 300), "0 true")
+	})
+}
