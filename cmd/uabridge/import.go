@@ -20,22 +20,26 @@ func init() { commands = append(commands, importCommand) }
 
 func importCommand(app *app) *cobra.Command {
 	var options migrate.Options
-	var match string
+	var match, names string
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Turn another tool's tag list or configuration into ours",
-		Long: `Prints a tag file for a list from Kepware or TIA Portal (CSV or xlsx), and a configuration for
-one from Telegraf, benthos-umh or OPC Publisher. It tells the format from the content.
+		Long: `Prints a tag file for a list from Kepware (CSV, xlsx or a project's JSON) or TIA Portal (CSV, xlsx
+or XML), and a configuration for one from Telegraf, benthos-umh or OPC Publisher.
+It tells the format from the content.
 
 What it couldn't carry over is listed on stderr, and the exit status is 1 if tags are among that.
 Passwords are never copied.`,
 		Example: `  uabridge import PLC1.csv --device Press.PLC1 > tags.csv
+  uabridge import project.json --names readable > tags.csv
   uabridge import PLCTags.xlsx > tags.csv
   uabridge import PLCTags.xlsx --match line1 > tags.csv
   uabridge import telegraf.conf --location acme.cologne --broker umh:9092 > uabridge.yaml`,
 		Args: cobra.ExactArgs(1),
 	}
-	cmd.Flags().StringVar(&options.Device, "device", "", "for Kepware: the `CHANNEL.DEVICE` whose tags these are")
+	cmd.Flags().StringVar(&options.Device, "device", "", "for Kepware: the `CHANNEL.DEVICE` whose tags these are, or the one to take from a project")
+	cmd.Flags().StringVar(&options.Encoding, "encoding", "", "the file's `ENCODING`, such as gbk or windows-1251 (default: UTF-8, or else Windows-1252)")
+	cmd.Flags().StringVar(&names, "names", "escaped", "the `STYLE` for a name that a topic can't hold: escaped (Oil_Temp--x20) or readable (Oil_Temp)")
 	cmd.Flags().StringVar(&match, "match", "", "for TIA Portal: find the tags by name on this `SOURCE` or endpoint (default: an S7-1500's node ids)")
 	cmd.Flags().StringVar(&options.Location, "location", "", "for a configuration: its `LOCATION`, such as acme.cologne.press")
 	cmd.Flags().StringSliceVar(&options.Brokers, "broker", nil, "for a configuration: a broker's `HOST:PORT`")
@@ -44,6 +48,10 @@ Passwords are never copied.`,
 		if name := flags.given(); name != "" && match == "" {
 			return cli.Usage(fmt.Errorf("--%s is for the endpoint of --match", name))
 		}
+		if names != "escaped" && names != "readable" {
+			return cli.Usage(fmt.Errorf("--names is escaped or readable, not %q", names))
+		}
+		options.Names = names == "readable"
 		var serverErr error
 		if match != "" {
 			options.Variables = func() (nodes []opcua.Node, _ error) {

@@ -10,7 +10,7 @@ import (
 )
 
 var benthosAdvice = map[string]string{
-	"pipeline":                     "give tags their names and contracts in the configuration",
+	"pipeline":                     "give tags their names, contracts, scales and units in the configuration",
 	"output":                       "values go to the UNS",
 	"servercertificatefingerprint": "it is a SHA3 digest. Accept the server's certificate with: uabridge trust",
 	"usercertificate":              "save it and its key as files, and name them with user_certificate and user_key",
@@ -23,6 +23,7 @@ func (r *Result) readBenthos(text string) error {
 	}
 	root := &settings{Node: file}
 	r.findBenthosInputs(root)
+	r.readBenthosConditions(file)
 	r.noteRest(root, benthosAdvice)
 	r.note(0, "names made by scripts aren't carried over: each variable is named by its entry's node id and its path below that")
 	r.note(0, "an entry may be a folder, so each is written as one. `uabridge check` shows what it finds there")
@@ -70,6 +71,6 @@ func (r *Result) readBenthosInput(in *settings) {
 		if entry.MayBeCut() {
 			r.note(entry.Line, "YAML takes # for a comment, so the node id ends before it: check %s", entry.Text)
 		}
-		tags.add(entry.Line, tagfile.Row{Folder: entry.Text, Name: nameFromID(entry.Text)})
+		tags.add(entry.Line, tagfile.Row{Folder: entry.Text, Name: tags.nameFromID(entry.Text)})
 	}
 }

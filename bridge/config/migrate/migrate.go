@@ -15,6 +15,7 @@ import (
 
 	"github.com/uabridge/uabridge/bridge/config/internal/input"
 	"github.com/uabridge/uabridge/bridge/config/tagfile"
+	"github.com/uabridge/uabridge/bridge/naming"
 	"github.com/uabridge/uabridge/opcua"
 )
 
@@ -23,12 +24,20 @@ const (
 	maxSettingsSize = 32 << 20
 )
 
+// The formats that options are for.
+const (
+	kepware   = "Kepware"
+	tiaPortal = "TIA Portal"
+)
+
 // ErrNeedDevice means that the file is Kepware's, which doesn't say whose tags it lists.
 var ErrNeedDevice = errors.New("a Kepware export doesn't name its channel and device, which its node ids start with")
 
 // Options supply what a file doesn't say.
 type Options struct {
-	Device   string // Kepware's CHANNEL.DEVICE
+	Device   string       // Kepware's CHANNEL.DEVICE
+	Encoding string       // of a text file; by default UTF-8, or else Windows-1252
+	Names    naming.Style // how a name is rewritten that a topic can't hold
 	Location string
 	Brokers  []string
 	// Variables, if set, lists a live server's nodes. TIA Portal's tags are then looked up among
@@ -54,6 +63,9 @@ type Result struct {
 	sources  []*source // of a configuration
 	sourceOf map[connection]*source
 	escaped  []string // what became of each name that wasn't valid
+	numbered int      // names such as i1001
+	guessed  bool     // the file's encoding was
+	doubtful Note     // the first text that a wrong guess would have garbled
 }
 
 // File converts the file at path. It tells the format from the content.
@@ -70,6 +82,7 @@ func File(path string, o Options) (*Result, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	r.noteEscaped()
+	r.noteGuess()
 	r.finishSources()
 	slices.SortStableFunc(r.Notes, func(a, b Note) int { return cmp.Compare(uint(a.Line-1), uint(b.Line-1)) })
 	return r, nil
@@ -86,39 +99,69 @@ func (r *Result) Write(w io.Writer) error {
 	return tagfile.Write(w, r.list.rows)
 }
 
-var configurations = []struct {
+// documents are the formats that aren't tables, and how each is told.
+var documents = []struct {
 	format string
 	mark   *regexp.Regexp
+	limit  int
 	read   func(*Result, string) error
 }{
-	{"Telegraf", regexp.MustCompile(`(?m)^\s*\[\[\s*"?inputs"?\s*\.\s*"?opcua`), (*Result).readTelegraf},
-	{"OPC Publisher", regexp.MustCompile(`(?i)"EndpointUrl"\s*:`), (*Result).readPublisher},
-	{"benthos-umh", regexp.MustCompile(`(?m)(^|[\s{"'])opcua["']?\s*:(\s|\{|$)`), (*Result).readBenthos},
+	{kepware, regexp.MustCompile(`(?s)^\s*\{.*"common\.ALLTYPES_NAME"\s*:`), maxSize, (*Result).readKepwareProject},
+	{tiaPortal, regexp.MustCompile(`(?s)^\s*<(.*<)?(Tagtable|SW\.Tags\.PlcTagTable|SW\.Blocks\.\w+DB)\b`), maxSettingsSize, (*Result).readTIADocument},
+	{"Telegraf", regexp.MustCompile(`(?m)^\s*\[\[\s*"?inputs"?\s*\.\s*"?opcua`), maxSettingsSize, (*Result).readTelegraf},
+	{"OPC Publisher", regexp.MustCompile(`(?i)"EndpointUrl"\s*:`), maxSettingsSize, (*Result).readPublisher},
+	{"benthos-umh", regexp.MustCompile(`(?m)(^|[\s{"'])opcua["']?\s*:(\s|\{|$)`), maxSettingsSize, (*Result).readBenthos},
 }
 
 func (r *Result) read(data []byte) error {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
 		return r.readWorkbook(data)
 	}
-	text, err := input.Text(data)
+	text, err := r.decode(data)
 	if err != nil {
-		return fmt.Errorf("%w. A workbook must be an .xlsx without a password", err)
+		return err
 	}
 	if found, err := r.readList(text); found {
 		return err
 	}
-	for _, c := range configurations {
-		if !c.mark.MatchString(text) {
+	for _, d := range documents {
+		if !d.mark.MatchString(text) {
 			continue
 		}
-		if len(text) > maxSettingsSize {
-			return fmt.Errorf("a configuration may have up to %d MiB: split it", maxSettingsSize>>20)
+		if len(text) > d.limit {
+			return fmt.Errorf("such a file from %s may have up to %d MiB: split it", d.format, d.limit>>20)
 		}
-		r.Format = c.format
-		return c.read(r, text)
+		r.Format = d.format
+		return d.read(r, text)
 	}
-	return errors.New("this is none of the formats that can be imported: " + listFormats + "; Telegraf's configuration " +
-		"with inputs.opcua or inputs.opcua_listener; benthos-umh's with an opcua input; OPC Publisher's with EndpointUrl")
+	return errors.New("this is none of the formats that can be imported: " + listFormats + "; Kepware's project as JSON; " +
+		"TIA Portal's tag table or data block as XML; Telegraf's configuration with inputs.opcua or inputs.opcua_listener; " +
+		"benthos-umh's with an opcua input; OPC Publisher's with EndpointUrl")
+}
+
+func (r *Result) decode(data []byte) (string, error) {
+	if r.options.Encoding != "" {
+		return input.TextIn(data, r.options.Encoding)
+	}
+	r.guessed = input.Guessed(data)
+	text, err := input.Text(data)
+	if err != nil {
+		return "", fmt.Errorf("%w. A workbook must be an .xlsx without a password", err)
+	}
+	return text, nil
+}
+
+// noteGuess shows a text from the result, never one from the file, which might be a password.
+func (r *Result) noteGuess() {
+	if !r.guessed {
+		return
+	}
+	example := "Its node ids and names are the same in any encoding. If other text is garbled"
+	if r.doubtful.Message != "" {
+		example = fmt.Sprintf("That gives %.80s. If this is garbled", r.doubtful.Message)
+	}
+	r.note(r.doubtful.Line, "the file isn't UTF-8, so it was read as Windows-1252. %s, add --encoding with the right one, "+
+		"such as gbk, shift_jis or windows-1251", example)
 }
 
 func (r *Result) note(line int, format string, args ...any) {

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,7 +15,10 @@ import (
 	"github.com/uabridge/uabridge/opcua"
 )
 
-const rewritten = "0 names rewritten to suit a topic: 1."
+const (
+	rewritten = "0 names rewritten to suit a topic: 1."
+	numbered  = "0 names made from node ids"
+)
 
 func saved(t *testing.T, dir, name, text string) string {
 	t.Helper()
@@ -75,7 +79,17 @@ func loaded(t *testing.T, r *Result, text string) string {
 			lines = append(lines, fmt.Sprint([]any{s.Name, s.Endpoint, s.Security, s.Mode, s.Username, s.Password, s.ServerTime}))
 		}
 		for _, tag := range s.Tags {
-			lines = append(lines, fmt.Sprintf("%s|%s|%s|%v", tag.Node, tag.Name, tag.Interval, tag.Deadband)+map[bool]string{true: "|folder"}[tag.Folder])
+			line := fmt.Sprintf("%s|%s|%s|%v", cmp.Or(string(tag.Path), tag.Node.String()), tag.Name, tag.Interval, tag.Deadband)
+			if tag.Folder {
+				line += strings.Join(append([]string{"|folder"}, tag.Include...), " ")
+			}
+			if tag.Unit != "" {
+				line += "|" + tag.Unit
+			}
+			if tag.Rules != nil && tag.Rules.Scale != nil {
+				line += fmt.Sprint("|", tag.Rules.Scale.From, tag.Rules.Scale.To)
+			}
+			lines = append(lines, line)
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -115,9 +129,9 @@ ns=4;i=70|level|250ms|0.125
 nsu=http://washer.example/;s=Bath ${1}|level-2|100ms|0
 nsu=urn:washer;s=Lid|Lid|1m2.5s|0
 [dryer opc.tcp://dryer.example:4840     false]
-ns=2;i=9||100ms|0`,
+ns=2;i=9|i9|100ms|0`,
 		"3 to do: the password isn't copied", "11 level is also another node's name", "11 not carried over: OpcNodes.HeartbeatInterval",
-		"12 left out: i=2253 has EventFilter", "22 level is listed again")
+		"12 left out: i=2253 has EventFilter", "22 level is listed again", numbered)
 }
 
 func TestKepware(t *testing.T) {

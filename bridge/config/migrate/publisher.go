@@ -85,7 +85,8 @@ func (r *Result) readPublisherEntry(entry *settings) {
 	}
 	tags := r.tagsOf(entry.Line, c)
 	if old := entry.take("NodeId"); old.Kind != tree.Null {
-		tags.add(old.Line, tagfile.Row{Node: literal(cmp.Or(old.Text, old.text("Identifier")))})
+		node := literal(cmp.Or(old.Text, old.text("Identifier")))
+		tags.add(old.Line, tagfile.Row{Node: node, Name: tags.nameFromID(node)})
 	}
 	interval := publisherInterval(entry, "DataSetSamplingInterval")
 	for _, node := range entry.take("OpcNodes").each() {
@@ -96,11 +97,14 @@ func (r *Result) readPublisherEntry(entry *settings) {
 func (r *Result) addPublisherNode(tags *tagSet, node *settings, interval string) {
 	row := tagfile.Row{
 		Node:     literal(cmp.Or(node.text("Id", "ExpandedNodeId"), node.Text)),
-		Name:     node.text("DisplayName"),
+		Name:     literal(node.text("DisplayName")),
 		Interval: cmp.Or(publisherInterval(node, "OpcSamplingInterval"), interval),
 	}
 	if row.Name == "" {
-		row.Name = cmp.Or(node.text("DataSetFieldId"), nameFromID(row.Node))
+		row.Name = node.text("DataSetFieldId")
+	}
+	if row.Name == "" {
+		row.Name = tags.nameFromID(row.Node)
 	}
 	// With these, the entry means something else than the value of the node that it names.
 	for _, key := range []string{"EventFilter", "BrowsePath", "IndexRange", "AttributeId"} {

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/spell"
+	"github.com/uabridge/uabridge/bridge/naming"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -30,26 +31,32 @@ type connection struct {
 type source struct {
 	Name       string `yaml:"name"`
 	connection `yaml:",inline"`
-	Tags       []tag `yaml:"tags"`
+	Names      string `yaml:"names,omitempty"`
+	Tags       []tag  `yaml:"tags"`
 
 	line int
 	set  *tagSet
 }
 
 type tag struct {
-	Node     string `yaml:"node,omitempty"`
-	Folder   string `yaml:"folder,omitempty"`
-	Name     string `yaml:"name,omitempty"`
-	Interval string `yaml:"interval,omitempty"`
-	Deadband string `yaml:"deadband,omitempty"`
+	Node     string   `yaml:"node,omitempty"`
+	Folder   string   `yaml:"folder,omitempty"`
+	Name     string   `yaml:"name,omitempty"`
+	Interval string   `yaml:"interval,omitempty"`
+	Deadband string   `yaml:"deadband,omitempty"`
+	Include  []string `yaml:"include,omitempty,flow"`
+	Unit     string   `yaml:"unit,omitempty"`
+	Scale    scale    `yaml:"scale,omitempty,flow"`
+}
+
+type scale struct {
+	From string `yaml:"from"`
+	To   string `yaml:"to"`
 }
 
 var (
-	onlyVariable = regexp.MustCompile(`^\$\{[A-Za-z_]\w*\}$`)
-	// A default after a variable's name may be the secret itself.
-	variableDefault = regexp.MustCompile(`(\$\{[A-Za-z_]\w*)[:?-][^}]*\}`)
-	loginInAddress  = regexp.MustCompile(`://.*@`)
-	host            = regexp.MustCompile(`^(?:[\w.]+://)?([\w.-]*)`)
+	loginInAddress = regexp.MustCompile(`://.*@`)
+	host           = regexp.MustCompile(`^(?:[\w.]+://)?([\w.-]*)`)
 )
 
 // tagsOf returns the tags of the source with this connection, which it makes if need be.
@@ -58,17 +65,13 @@ func (r *Result) tagsOf(line int, c connection) *tagSet {
 		c.Endpoint = loginInAddress.ReplaceAllString(c.Endpoint, "://")
 		r.note(line, "the login in the endpoint isn't copied: give the source username and password_file")
 	}
-	for _, text := range []*string{&c.Endpoint, &c.Username, &c.Password} {
-		if plain := variableDefault.ReplaceAllString(*text, "$1}"); plain != *text {
-			*text = plain
-			r.note(line, "a variable's default isn't copied: set the variable")
-		}
-	}
+	r.dropDefaults(line, &c.Endpoint, &c.Username, &c.Password, &c.Interval)
 	if c.Username == "" || !onlyVariable.MatchString(c.Password) {
 		c.Password = ""
 	}
 	if r.sourceOf[c] == nil {
 		r.sourceOf[c] = &source{connection: c, line: line, set: r.newTagSet()}
+		r.sourceOf[c].set.expands = true
 		r.sources = append(r.sources, r.sourceOf[c])
 	}
 	return r.sourceOf[c].set
@@ -114,8 +117,13 @@ func (r *Result) finishSources() {
 			s.PasswordFile = s.Name + ".password"
 			r.note(s.line, "to do: the password isn't copied. Write it into %s, beside the configuration", s.PasswordFile)
 		}
+		if r.options.Names == naming.Readable {
+			s.Names = "readable"
+		}
 		for _, row := range s.set.rows {
-			s.Tags = append(s.Tags, tag{row.Node, row.Folder, row.Name, row.Interval, row.Deadband})
+			s.Tags = append(s.Tags, tag{
+				row.Node, row.Folder, row.Name, row.Interval, row.Deadband, row.Include, row.Unit, scale{row.ScaleFrom, row.ScaleTo},
+			})
 		}
 	}
 	if len(r.sources) > 0 && (r.options.Location == "" || len(r.options.Brokers) == 0) {

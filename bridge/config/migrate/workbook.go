@@ -12,6 +12,9 @@ import (
 
 // readWorkbook reads each sheet as the CSV that it would be saved as.
 func (r *Result) readWorkbook(data []byte) error {
+	if r.options.Encoding != "" {
+		return errors.New("a workbook says what its encoding is: leave out --encoding")
+	}
 	// With both limits equal, excelize unpacks nothing into temporary files.
 	book, err := excelize.OpenReader(bytes.NewReader(data), excelize.Options{UnzipSizeLimit: maxSize, UnzipXMLSizeLimit: maxSize})
 	if err != nil {

@@ -3,6 +3,7 @@
 package input
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -58,14 +61,40 @@ var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
 // Text decodes UTF-8, UTF-16 with its byte order mark, or Windows-1252, and ends every line with \n.
 func Text(data []byte) (string, error) {
-	unmarked := unicode.UTF8
-	if !utf8.Valid(data) {
-		unmarked = charmap.Windows1252
+	if Guessed(data) {
+		return decode(data, charmap.Windows1252)
 	}
+	return decode(data, unicode.UTF8)
+}
+
+// Guessed reports whether Text takes data for Windows-1252, which nothing in it can confirm.
+func Guessed(data []byte) bool {
+	return !utf8.Valid(data) && !bytes.HasPrefix(data, []byte("\xFF\xFE")) && !bytes.HasPrefix(data, []byte("\xFE\xFF"))
+}
+
+// TextIn is Text for an encoding that the user has named, such as gbk. A byte order mark overrides it.
+func TextIn(data []byte, name string) (string, error) {
+	unmarked, err := htmlindex.Get(name)
+	if err != nil {
+		return "", fmt.Errorf("%.40q is no known encoding: write one such as gbk, big5, shift_jis, euc-kr, windows-1250 or windows-1251", name)
+	}
+	text, err := decode(data, unmarked)
+	if at := strings.IndexRune(text, utf8.RuneError); at >= 0 {
+		return "", Errorf(1+strings.Count(text[:at], "\n"), "this line isn't in the encoding %s", name)
+	}
+	return text, err
+}
+
+func decode(data []byte, unmarked encoding.Encoding) (string, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(unmarked.NewDecoder()), data)
 	text := lineEnds.Replace(string(data))
 	if err != nil || strings.ContainsRune(text, 0) {
 		return "", errors.New("this isn't text in UTF-8, Windows-1252 or UTF-16 with a byte order mark: save it as UTF-8")
 	}
 	return text, nil
+}
+
+// IsASCII reports whether text reads the same whichever of the usual encodings it was taken for.
+func IsASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
 }
