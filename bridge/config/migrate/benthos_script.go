@@ -3,7 +3,6 @@ package migrate
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -46,9 +45,10 @@ func (r *Result) readBenthosConditions(n tree.Node) {
 	row.Node = strings.ReplaceAll(cmp.Or(match[1], match[2]), `\"`, `"`)
 	tags := r.sources[0].set
 	id, _ := opcua.ParseNodeID(row.Node) // add reports a wrong one
-	if at := slices.IndexFunc(tags.rows, func(entry tagfile.Row) bool { return entry.Folder == id.String() }); at >= 0 {
+	if at, listed := tags.folders[id.String()]; listed {
 		entry := &tags.rows[at]
 		entry.Node, entry.Folder = entry.Folder, ""
+		delete(tags.folders, entry.Node)
 		entry.Unit, entry.ScaleFrom, entry.ScaleTo = row.Unit, row.ScaleFrom, row.ScaleTo
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
+	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/naming"
 )
 
@@ -90,4 +91,16 @@ func TestAnEncodingIsNamedOrItsGuessIsShown(t *testing.T) {
 func TestOurOwnListKeepsItsPathsAndScales(t *testing.T) {
 	expect(t, file(t, "path;name;unit;scale from;scale to;Factor\n/Bath/Level;level;cm;0..27648;-2,5 .. 1,250;2\nLid;lid;;0..1;many\n"), Options{},
 		"Bath/Level|level|100ms|0|cm|[0 27648] [-2.5 1.25]", "1 values aren't scaled by", "3 left out: the scale")
+}
+
+func TestATagFileInAGuessedEncodingGetsANoteToo(t *testing.T) {
+	dir := t.TempDir()
+	saved(t, dir, "tags.csv", "node,comment\ni=7,\xD1\xB9\xC1\nns=2;s=\xD1\xB9\xC1\xA6\nns=2;s=\xC1\n")
+	cfg, err := config.Load(saved(t, dir, "u.yaml", "{location: a, uns: {brokers: b}, sources: {name: c, endpoint: d, tag_files: tags.csv}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if notes := cfg.Sources[0].Notes; len(notes) != 1 || notes[0].At.Line != 3 || !strings.Contains(notes[0].Text, "ns=2;s=Ñ¹Á¦") {
+		t.Errorf("the notes are %+v", notes)
+	}
 }

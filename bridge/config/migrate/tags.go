@@ -29,6 +29,7 @@ type tagSet struct {
 	rows     []tagfile.Row
 	topics   map[topic]int // the last number that a namesake was given
 	nodes    map[pair]bool
+	folders  map[string]int    // where each is in rows
 	named    map[string]string // the node that each name was made from
 }
 
@@ -41,7 +42,7 @@ type pair struct {
 }
 
 func (r *Result) newTagSet() *tagSet {
-	return &tagSet{result: r, topics: map[topic]int{}, nodes: map[pair]bool{}, named: map[string]string{}}
+	return &tagSet{result: r, topics: map[topic]int{}, nodes: map[pair]bool{}, folders: map[string]int{}, named: map[string]string{}}
 }
 
 // add takes a row with its cells as the other tool has them.
@@ -89,6 +90,9 @@ func (s *tagSet) add(line int, row tagfile.Row) {
 		} else if deadband > 0 {
 			row.Deadband = strconv.FormatFloat(deadband, 'f', -1, 64)
 		}
+	}
+	if row.Folder != "" {
+		s.folders[row.Folder] = len(s.rows)
 	}
 	s.rows = append(s.rows, row)
 	s.result.Tags++

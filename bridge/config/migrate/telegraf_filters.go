@@ -135,6 +135,9 @@ var asFileName = strings.NewReplacer("/", "\x00", "[!", "[^")
 
 func matchesAny(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
+		if !strings.ContainsAny(glob, "*?[") {
+			return glob == name
+		}
 		matched, _ := path.Match(asFileName.Replace(glob), asFileName.Replace(name)) // a malformed one matches nothing
 		return matched || glob == name
 	})
