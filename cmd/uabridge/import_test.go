@@ -24,9 +24,9 @@ func runImport(t *testing.T, status int, text string, args ...string) (string, s
 }
 
 func TestImportPrintsAConfiguration(t *testing.T) {
-	out, notes := runImport(t, 0, `[{"EndpointUrl": "opc.tcp://washer:4840", "Tag": "x", "OpcNodes": [{"Id": "ns=2;i=7"}]}]`,
+	out, notes := runImport(t, 0, `[{"EndpointUrl": "opc.tcp://washer:4840", "Tag": "x", "OpcNodes": [{"Id": "ns=2;s=Lid"}]}]`,
 		"--location", "acme", "--broker", "umh:9092")
-	const want = "location: acme\nuns:\n  brokers: ['umh:9092']\nsources:\n- name: washer\n  endpoint: opc.tcp://washer:4840\n  tags:\n  - node: ns=2;i=7\n"
+	const want = "location: acme\nuns:\n  brokers: ['umh:9092']\nsources:\n- name: washer\n  endpoint: opc.tcp://washer:4840\n  tags:\n  - node: ns=2;s=Lid\n    name: Lid\n"
 	if !strings.HasSuffix(out, want) || notes != "list:1: not carried over: Tag\ntags imported from OPC Publisher: 1\n" {
 		t.Errorf("got\n%s\nand\n%s", out, notes)
 	}
@@ -63,4 +63,12 @@ func TestImportSaysWhatIsWrong(t *testing.T) {
 			t.Errorf("%q gave %q and %s", c.args, out, got)
 		}
 	}
+}
+
+func TestImportTakesAnEncodingAndAStyleOfNames(t *testing.T) {
+	const list = "Server Tag\nHall.Washer.\xA3o\xBFe 1\n"
+	if out, _ := runImport(t, 0, list, "--encoding", "windows-1250", "--names", "readable"); !strings.HasSuffix(out, `Łoże 1",Hall.Washer.Loze_1`+"\n") {
+		t.Errorf("got\n%s", out)
+	}
+	runImport(t, 2, list, "--names", "pretty")
 }
