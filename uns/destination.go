@@ -63,6 +63,8 @@ type Resend struct {
 	// broker_lost gap over what the caller no longer has of that. SinceMS is 0 for all there ever was.
 	Lost    bool
 	SinceMS int64
+	// Doubted asks for the same as Lost, but for no gap: nothing was promised for it.
+	Doubted bool
 	// New asks for every topic's current value: the broker has had none of ours, or has none left.
 	New    bool
 	Reason string // for the log
