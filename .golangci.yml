@@ -33,6 +33,10 @@ linters:
           deny:
             - {pkg: text/template, desc: &linker "it makes the linker keep every method, which costs 5 MB of memory"}
             - {pkg: html/template, desc: *linker}
+        rigs:
+          files: ["${base-path}/internal/**"]
+          deny:
+            - {pkg: github.com/uabridge/uabridge/bridge, desc: "the rigs in internal/ judge the bridge from outside"}
         opcua:
           files: ["${base-path}/opcua/**"]
           deny:

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/uabridge/uabridge/internal/wait"
 )
 
 const (
@@ -69,7 +71,7 @@ func lifeCycle(t *testing.T, p packager) {
 		service.asked("try-restart uabridge.service")
 		service.stop()
 		service.start()
-		await(t, "the new version", func() bool { return r.status().Version == version(t) })
+		wait.Until(t, "the new version", func() bool { return r.status().Version == version(t) })
 		r.awaitDelivery()
 
 		r.growBacklog()
@@ -111,10 +113,10 @@ func commission(t *testing.T, r *rig, service *systemd) {
 func reload(t *testing.T, r *rig, service *systemd) {
 	must(t, os.WriteFile(configFile, append(r.config(dataDir), "    colour: blue\n"...), 0o644))
 	service.run(service.setting("ExecReload"))
-	await(t, "the bad file's refusal", func() bool { return strings.Contains(r.status().Config.Problem, "colour") })
+	wait.Until(t, "the bad file's refusal", func() bool { return strings.Contains(r.status().Config.Problem, "colour") })
 	must(t, os.WriteFile(configFile, r.config(dataDir), 0o644))
 	service.run(service.setting("ExecReload"))
-	await(t, "the good file", func() bool { s := r.status(); return s.Collecting && s.Config.Problem == "" })
+	wait.Until(t, "the good file", func() bool { s := r.status(); return s.Collecting && s.Config.Problem == "" })
 }
 
 func remove(t *testing.T, p packager, service *systemd) {

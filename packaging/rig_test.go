@@ -20,6 +20,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/web"
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/promise"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns/broker"
 )
@@ -120,7 +121,7 @@ func (r *rig) awaitDelivery() {
 	r.t.Helper()
 	r.uplink.Restore()
 	made := r.checker.Counts().Made
-	await(r.t, "the values", func() bool { return r.checker.Counts().Delivered >= made })
+	wait.Until(r.t, "the values", func() bool { return r.checker.Counts().Delivered >= made })
 }
 
 // growBacklog cuts the uplink, and waits until the server has forgotten values that only the spool has.
@@ -128,7 +129,7 @@ func (r *rig) growBacklog() {
 	r.t.Helper()
 	r.uplink.Cut()
 	enough := r.server.Stats().AcknowledgedValues + 200
-	await(r.t, "a backlog", func() bool {
+	wait.Until(r.t, "a backlog", func() bool {
 		return r.server.Stats().AcknowledgedValues >= enough && r.status().Spool.Backlog >= 100
 	})
 }
@@ -194,15 +195,6 @@ func read(t *testing.T, path string) string {
 	text, err := os.ReadFile(path)
 	must(t, err)
 	return string(text)
-}
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s after %v", what, patience)
-		}
-	}
 }
 
 func must(t *testing.T, err error) {
