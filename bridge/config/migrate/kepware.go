@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tailscale/hujson"
+
 	"github.com/uabridge/uabridge/bridge/config/internal/input"
 	"github.com/uabridge/uabridge/bridge/config/internal/table"
 	"github.com/uabridge/uabridge/bridge/config/tagfile"
@@ -50,6 +52,10 @@ func (r *Result) readIoTItems(t *table.Table) {
 	tag, rate, enabled, deadband := column(t, "Server Tag"), column(t, "Scan Rate"), column(t, "Enabled"), column(t, "Deadband")
 	var relative []int
 	for row := range r.tagRows(t, tag, tag) {
+		if !strings.Contains(tag(row), ".") {
+			r.leaveOut(row.Line, "%.80s is no tag: one starts with its channel and device, as in Press.PLC1.Force", tag(row))
+			continue
+		}
 		if isFalse(enabled(row)) {
 			r.leaveOut(row.Line, "%.80s is disabled", tag(row))
 			continue
@@ -67,10 +73,10 @@ func (r *Result) readIoTItems(t *table.Table) {
 // kepwareObject is any level of a project: a channel, a device, a group or a tag. The rest of a project
 // has passwords, and is never looked at.
 type kepwareObject struct {
-	Name        string      `json:"common.ALLTYPES_NAME"`
-	Description string      `json:"common.ALLTYPES_DESCRIPTION"`
-	ScanRate    json.Number `json:"servermain.TAG_SCAN_RATE_MILLISECONDS"`
-	Unit        string      `json:"servermain.TAG_SCALING_UNITS"`
+	Name        string          `json:"common.ALLTYPES_NAME"`
+	Description string          `json:"common.ALLTYPES_DESCRIPTION"`
+	ScanRate    json.RawMessage `json:"servermain.TAG_SCAN_RATE_MILLISECONDS"`
+	Unit        string          `json:"servermain.TAG_SCALING_UNITS"`
 
 	Devices []kepwareObject `json:"devices"`
 	Groups  []kepwareObject `json:"tag_groups"`
@@ -140,6 +146,11 @@ func parseKepwareProject(text string) (kepwareProject, error) {
 	}
 	offset := int64(0)
 	err := json.Unmarshal([]byte(text), &file)
+	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed && len(text) <= maxSettingsSize {
+		// It may have been edited by hand. This blanks comments and last commas, and moves nothing.
+		plain, _ := hujson.Standardize([]byte(text + "\n"))
+		text, err = string(plain), json.Unmarshal(plain, &file)
+	}
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset = e.Offset
 	} else if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -165,14 +176,15 @@ func (r *Result) addKepwareTags(parent kepwareObject, path string, unnamed int) 
 		return fmt.Errorf("the group %.80s… has a path of more than %d bytes", path, maxKepwarePath)
 	}
 	for _, tag := range parent.Tags {
-		if tag.Name == "" {
-			r.leaveOut(0, "a tag in %.80s has no name", path)
+		full := path + "." + tag.Name
+		if strings.Contains("."+full+".", "..") {
+			r.leaveOut(0, "%.80s: the tag, or its channel, device or group, has no name", full)
 			continue
 		}
-		full := path + "." + tag.Name
+		rate := strings.TrimPrefix(strings.Trim(string(tag.ScanRate), `"`), "null")
 		r.list.add(0, tagfile.Row{
 			Node: kepwareNode(full), Name: full[unnamed:],
-			Interval: withUnit(tag.ScanRate.String(), "ms"), Comment: strings.TrimSpace(tag.Description + " " + tag.Unit),
+			Interval: withUnit(rate, "ms"), Comment: strings.TrimSpace(tag.Description + " " + tag.Unit),
 		})
 	}
 	for _, group := range parent.Groups {

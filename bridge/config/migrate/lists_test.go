@@ -32,6 +32,9 @@ ns=2;s=Hall.Dryer.Lid|Hall.Dryer.Lid|100ms|0`,
 		t.Errorf("a missing device gave %v", err)
 	}
 	refuses(t, `{"common.ALLTYPES_NAME": "a",`+"\n"+`"password": hunter2}`, Options{}, "f:2: this isn't JSON")
+	expect(t, file(t, `// edited
+{"channels": [{"common.ALLTYPES_NAME": "A", "devices": [{"common.ALLTYPES_NAME": "B", "tags": [{}, {"common.ALLTYPES_NAME": "C"},]}]}]}`),
+		Options{}, "ns=2;s=A.B.C|C|100ms|0", "0 left out: A.B.: the tag")
 	refuses(t, `{"common.ALLTYPES_NAME": "a"}`, Options{}, "no channels")
 	refuses(t, `{"common.ALLTYPES_NAME": `+strings.Repeat("[", 1<<12), Options{}, "this is nested")
 }
@@ -44,9 +47,11 @@ Server Tag,Scan Rate,Data Type,Deadband,Send Every Scan,Enabled,Use Scan Rate,
 "Hall.Washer.Lid",250,Boolean,0.000000,0,1,1
 "Hall.Washer.Bath.Level",1000,Float,2.500000,0,1,1
 "Hall.Washer.Old",1000,Float,0.000000,0,0,1
+Total,2250
 `), Options{}, `
 ns=2;s=Hall.Washer.Lid|Hall.Washer.Lid|250ms|0
-ns=2;s=Hall.Washer.Bath.Level|Hall.Washer.Bath.Level|1s|0`, "6 not carried over: deadbands in percent (1)", "7 left out: Hall.Washer.Old is disabled")
+ns=2;s=Hall.Washer.Bath.Level|Hall.Washer.Bath.Level|1s|0`, "6 not carried over: deadbands in percent (1)", "7 left out: Hall.Washer.Old is disabled",
+		"8 left out: Total is no tag")
 }
 
 func TestTIAPortalsXMLReadsAsItsTable(t *testing.T) {

@@ -106,7 +106,7 @@ var documents = []struct {
 	limit  int
 	read   func(*Result, string) error
 }{
-	{kepware, regexp.MustCompile(`(?s)^\s*\{.*"common\.ALLTYPES_NAME"\s*:`), maxSize, (*Result).readKepwareProject},
+	{kepware, regexp.MustCompile(`"common\.ALLTYPES_NAME"\s*:`), maxSize, (*Result).readKepwareProject},
 	{tiaPortal, regexp.MustCompile(`(?s)^\s*<(.*<)?(Tagtable|SW\.Tags\.PlcTagTable|SW\.Blocks\.\w+DB)\b`), maxSettingsSize, (*Result).readTIADocument},
 	{"Telegraf", regexp.MustCompile(`(?m)^\s*\[\[\s*"?inputs"?\s*\.\s*"?opcua`), maxSettingsSize, (*Result).readTelegraf},
 	{"OPC Publisher", regexp.MustCompile(`(?i)"EndpointUrl"\s*:`), maxSettingsSize, (*Result).readPublisher},
