@@ -3,11 +3,16 @@ package space
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/gopcua/opcua/ua"
 
+	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 )
+
+// samplesAtOnce is low, since structures and arrays can be large.
+const samplesAtOnce = 100
 
 // sample is what a variable's present value says about whether its children are needed.
 type sample struct {
@@ -39,36 +44,79 @@ func (s *sample) hasField(name string) bool { return s != nil && s.fields[name] 
 
 // takeSamples reads the variables. If the server refuses the whole request, they have no sample.
 func (s *Space) takeSamples(ctx context.Context, variables []*entry) error {
-	err := s.eachValue(ctx, localIDs(variables), func(i int, leaves []reader.Value) error {
-		variables[i].sample = sampleOf(leaves)
-		return nil
-	})
-	if err != nil && !refused(err) {
-		return err
+	for batch := range slices.Chunk(variables, samplesAtOnce) {
+		err := s.eachValue(ctx, localIDs(batch), func(i int, leaves []reader.Value) error {
+			batch[i].sample = sampleOf(leaves)
+			return nil
+		})
+		if err != nil && !refused(err) {
+			return err
+		}
 	}
 	return nil
 }
 
 func (e *entry) needsParts() bool { return e.compound() && e.sample != nil && !e.sample.usable }
 
-// chooseParts keeps the parts of a variable only where one of them is usable: while a whole device is
-// away, its structures stay what they are. It reports whether e, or any part below it, is usable.
-func (e *entry) chooseParts() bool {
-	usableParts := false
+func isPart(e *entry) bool { return e.part && !e.property }
+
+// outlook says what can be expected of a variable's value.
+type outlook int
+
+const (
+	unusable outlook = iota
+	notYet
+	usable
+)
+
+func (s *sample) outlook() outlook {
+	switch {
+	case s == nil || s.lasting:
+		return unusable
+	case s.usable:
+		return usable
+	}
+	return notYet
+}
+
+// partChoices remembers whose parts were taken, so that a device that is away during a later walk
+// changes nothing: it gives every variable a Bad status, whole or part.
+type partChoices struct {
+	mu       sync.Mutex
+	replaced map[nodeid.ID]bool // false for an array that stays beside its parts
+}
+
+func (c *partChoices) choose(top *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.replaced == nil || len(c.replaced) > MaxWalkNodes {
+		c.replaced = map[nodeid.ID]bool{}
+	}
+	c.chooseBelow(top)
+}
+
+// chooseBelow keeps a variable's parts only where they promise more than it does. It returns the best
+// outlook among e and its parts.
+func (c *partChoices) chooseBelow(e *entry) outlook {
+	own, ofParts := e.sample.outlook(), unusable
 	for _, child := range e.children {
-		if child.chooseParts() && child.part && !child.property {
-			usableParts = true
+		if o := c.chooseBelow(child); isPart(child) {
+			ofParts = max(ofParts, o)
 		}
 	}
-	switch {
+	switch replaced, taken := c.replaced[e.ID]; {
 	case !e.needsParts():
-	case usableParts:
+		if own == usable {
+			delete(c.replaced, e.ID)
+		}
+	case ofParts > own || taken && ofParts == notYet:
 		// A structure's parts have the topics of its fields. An array's don't, so it stays while it may fill.
-		e.Replaced = !e.Array || e.sample.lasting
+		e.Replaced = replaced || !e.Array || own == unusable
+		c.replaced[e.ID] = e.Replaced
 	default:
-		e.children = slices.DeleteFunc(e.children, func(child *entry) bool { return child.part && !child.property })
+		e.children = slices.DeleteFunc(e.children, isPart)
 	}
-	return usableParts || e.sample != nil && e.sample.usable
+	return max(own, ofParts)
 }
 
 // Contents returns what a folder brings: what Walk finds below root, which Describe gave, and before

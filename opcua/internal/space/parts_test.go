@@ -80,6 +80,19 @@ func TestPartsComeInsteadOfAValueThatCannotBeHad(t *testing.T) {
 	}
 }
 
+func TestPartsStayWhileTheirDeviceIsAway(t *testing.T) {
+	p := structurePlant(t, sim.Options{})
+	p.define(sim.Type{ID: "Secret", Undescribed: true})
+	p.add(sim.Node{ID: "V", Value: sim.Structure{Type: "Secret", Body: []byte{1}}}, member("V.X", 1.5))
+	expect(t, p.contents(objects, WalkOptions{}), "M P V- V/X+")
+	for _, node := range []string{"V", "V.X"} {
+		p.check(p.SetAt(node, nil, time.Now(), sim.Status(ua.StatusBadCommunicationError)))
+	}
+	expect(t, p.contents(objects, WalkOptions{}), "M P V- V/X+")
+	p.check(p.Set("V", sim.Structure{Type: "Point", Body: point}))
+	expect(t, p.contents(objects, WalkOptions{}), "M P V")
+}
+
 func TestPartsOfPartsGoOnlyAsDeepAsNeeded(t *testing.T) {
 	p := structurePlant(t, sim.Options{})
 	hollow := member("M.In", nil)

@@ -52,6 +52,7 @@ type Space struct {
 	state                  atomic.Pointer[state]
 	reads, writes, browses batcher
 	browsing               lock // a session has few continuation points, so one browse runs at a time
+	parts                  partChoices
 }
 
 // state is replaced as a whole, since node ids and types hold only together with their namespaces.

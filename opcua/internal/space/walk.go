@@ -64,7 +64,7 @@ func (s *Space) walk(ctx context.Context, st *state, root nodeid.ID, o WalkOptio
 	if top.Status.Bad() {
 		return nil, &NodeError{Node: root, Status: top.Status}
 	}
-	top.chooseParts()
+	s.parts.choose(top)
 	return flatten(make([]Node, 0, len(w.seen)), top), nil
 }
 
