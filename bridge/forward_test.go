@@ -88,7 +88,8 @@ func TestAValueFromAnotherYearIsSentWithTheTimeOfSending(t *testing.T) {
 }
 
 func TestARejectedValueIsSetAsideExportedAndRetried(t *testing.T) {
-	r := newRig(t, sim.Options{}, "a", "big")
+	r := newRig(t, sim.Options{}, "a")
+	r.add(sim.Node{ID: "big", Parent: "F", Value: "none"})
 	var err error
 	r.dir, err = os.MkdirTemp("", "ua") // short enough for a socket's path
 	must(t, err)
@@ -98,7 +99,7 @@ func TestARejectedValueIsSetAsideExportedAndRetried(t *testing.T) {
 	r.run("a", "big")
 	big := noise(50000)
 	r.set("big", big, "small")
-	r.expect("_raw.big", `0 "small"`)
+	r.expect("_raw.big", `"none" "small"`)
 	equal(t, "values", *r.expectGaps("rejected")[0].Values, 1)
 
 	cfg, err := r.config()
@@ -124,11 +125,12 @@ func TestARejectedValueIsSetAsideExportedAndRetried(t *testing.T) {
 	queued, err := bridge.Retry(t.Context(), cfg, zerolog.Nop())
 	must(t, err)
 	equal(t, "queued", queued, 1)
-	r.expect("_raw.big", `0 "small" "`+big+`"`)
+	r.expect("_raw.big", `"none" "small" "`+big+`"`)
 }
 
 func TestAFullSpoolGivesUpItsOldestValuesWithAGap(t *testing.T) {
-	r := newRig(t, sim.Options{}, "a")
+	r := newRig(t, sim.Options{})
+	r.add(sim.Node{ID: "a", Parent: "F", Value: ""})
 	r.top = "spool: {max_size: 16MiB}"
 	r.run("a")
 	r.broker.Cut()

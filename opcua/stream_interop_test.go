@@ -12,23 +12,23 @@ import (
 )
 
 // watcher is a Store that remembers nothing for a next connection.
-type watcher func(*Round)
+type watcher func(*Update)
 
 func (watcher) Cursor() []byte                                { return nil }
 func (watcher) Each(string, func(string, []byte) error) error { return nil }
-func (w watcher) Keep(_ context.Context, round *Round) error {
-	w(round)
+func (w watcher) Keep(_ context.Context, update *Update) error {
+	w(update)
 	return nil
 }
 
-// watchUntil streams items until enough, which sees each round, is true.
-func watchUntil(t *testing.T, server *interop.Server, items []Item, enough func(*Round, Report) bool) (report Report) {
+// watchUntil streams items until enough, which sees each update, is true.
+func watchUntil(t *testing.T, server *interop.Server, items []Item, enough func(*Update, Report) bool) (report Report) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	reached := false
-	store := watcher(func(round *Round) {
-		if reached = reached || enough(round, report); reached {
+	store := watcher(func(update *Update) {
+		if reached = reached || enough(update, report); reached {
 			cancel()
 		}
 	})
@@ -47,7 +47,7 @@ func watchUntil(t *testing.T, server *interop.Server, items []Item, enough func(
 	return report
 }
 
-func TestWhatEachStackGrantsAndThatADeadbandHidesNoDrift(t *testing.T) {
+func TestWhatEachStackGrantsAndThatNoneIsGivenADeadband(t *testing.T) {
 	eachStack(t, interop.ServerOptions{}, func(t *testing.T, server stack) {
 		server.Resume()
 		items := []Item{
@@ -55,8 +55,8 @@ func TestWhatEachStackGrantsAndThatADeadbandHidesNoDrift(t *testing.T) {
 			{Key: "coarse", Node: orPanic(ParseNodeID(interop.Node("Counters.c1"))), Deadband: 4.5},
 		}
 		var coarse []float64
-		report := watchUntil(t, server.Server, items, func(round *Round, report Report) bool {
-			for _, sample := range round.Samples {
+		report := watchUntil(t, server.Server, items, func(update *Update, report Report) bool {
+			for _, sample := range update.Samples {
 				if sample.Item.Key == "coarse" {
 					coarse = append(coarse, sample.Value.Number)
 				}
@@ -67,17 +67,16 @@ func TestWhatEachStackGrantsAndThatADeadbandHidesNoDrift(t *testing.T) {
 			queue    int
 			lifetime time.Duration
 			durable  bool
-			step     float64 // between the values that pass the deadband; asyncua isn't given one
 		}{
-			interop.NodeOPCUA: {5000, time.Hour, true, 5},
-			interop.Asyncua:   {10_000, 2 * time.Minute, false, 1},
-			interop.Open62541: {100, 2 * time.Minute, false, 5},
+			interop.NodeOPCUA: {5000, time.Hour, true},
+			interop.Asyncua:   {10_000, 2 * time.Minute, false},
+			interop.Open62541: {100, 2 * time.Minute, false},
 		}[server.name]
 		if report.Queue != want.queue || report.Lifetime != want.lifetime || report.Durable != want.durable || !*report.Republishes {
 			t.Errorf("granted %+v; republishes: %t", report, *report.Republishes)
 		}
-		if coarse[2]-coarse[1] != want.step {
-			t.Errorf("the deadband let %v through", coarse)
+		if coarse[2]-coarse[1] != 1 {
+			t.Errorf("the server was given the deadband, and let %v through", coarse)
 		}
 	})
 }
@@ -86,9 +85,9 @@ func TestAnAlarmThatIsOlderThanTheSubscriptionArrives(t *testing.T) {
 	server := interop.StartServer(t, interop.NodeOPCUA, interop.ServerOptions{Paused: true})
 	fields := []string{"EventType", "ConditionId", "Message", "ActiveState/Id", "Severity", "NoSuchField"}
 	var got []string
-	watchUntil(t, server, []Item{{Key: "alarms", Node: orPanic(ParseNodeID("i=2253")), Fields: fields}}, func(round *Round, _ Report) bool {
-		if len(round.Events) > 0 {
-			for _, field := range round.Events[0].Fields {
+	watchUntil(t, server, []Item{{Key: "alarms", Node: orPanic(ParseNodeID("i=2253")), Fields: fields}}, func(update *Update, _ Report) bool {
+		if len(update.Events) > 0 {
+			for _, field := range update.Events[0].Fields {
 				got = append(got, string(field.JSON))
 			}
 		}

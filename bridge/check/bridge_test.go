@@ -77,7 +77,7 @@ func (s *site) changeEverySample() (*promise.Checker, func() promise.Counts) {
 func absence(t *testing.T, o sim.Options, share float64) (counts promise.Counts, inTime bool) {
 	s := startSite(t, o)
 	r := s.check(wholeOven)
-	if r.Summary[0] != "line1: no loss if the bridge is away for up to 3 s" {
+	if r.Summary[0] != "line1: no loss if the bridge is away for up to 3 s; tags are sampled every 100 ms or faster" {
 		t.Fatalf("%s", show(r))
 	}
 	promised := time.Duration(r.Parts[1].Guarantee.HoldSeconds * float64(time.Second))

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -60,8 +59,11 @@ func (s *source) describeGrants(r opcua.Report) {
 	}
 	s.add(OK, "granted: a %s that waits %s, queues of %s that last %s, publishing every %s",
 		kind, short(r.Lifetime), humanize.Comma(int64(r.Queue)), short(r.QueueTime), short(r.Publishing))
-	if slices.ContainsFunc(s.items, func(item opcua.Item) bool { return item.Interval == 0 && item.Fields == nil }) {
-		s.add(Note, "with `interval: 0s` a tag may change faster than is reckoned here, and then its queue fills sooner")
+	for _, warning := range guarantee.Warnings(r, s.cfg) {
+		s.add(Warning, "%s", warning)
+	}
+	if r.Sampling == 0 || r.Unsampled {
+		s.add(Note, "the server queues every change, so a queue fills sooner if its tag comes to change faster: `uabridge status` has the present figure")
 	}
 	// A tenth less is the server's rounding.
 	switch enough := s.cfg.Hold / 10 * 9; {

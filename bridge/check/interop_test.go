@@ -15,8 +15,8 @@ import (
 // node-opcua is tried with the init command.
 func TestTheGuaranteesOfOtherStacks(t *testing.T) {
 	for stack, sentence := range map[interop.Stack]string{
-		interop.Asyncua:   "line1: no loss if the bridge is away for up to 60 s", // it grants the publishing interval as the sampling one
-		interop.Open62541: "line1: no loss if the bridge is away for up to 10 s",
+		interop.Asyncua:   "line1: no loss if the bridge is away for up to 60 s; tags are sampled every 50 ms or faster", // it grants the publishing interval as the sampling one
+		interop.Open62541: "line1: no loss if the bridge is away for up to 10 s; tags are sampled every 100 ms or faster",
 	} {
 		t.Run(string(stack), func(t *testing.T) {
 			t.Parallel()

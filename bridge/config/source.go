@@ -13,10 +13,12 @@ import (
 	"github.com/uabridge/uabridge/uns"
 )
 
+// DefaultInterval is how often a server is asked to sample where the file doesn't say.
+const DefaultInterval = 100 * time.Millisecond
+
 const (
-	defaultInterval = 100 * time.Millisecond
-	defaultHold     = 2 * time.Minute
-	exampleNode     = "ns=3;s=Name"
+	defaultHold = 2 * time.Minute
+	exampleNode = "ns=3;s=Name"
 )
 
 var policies = []string{"none", "Basic256Sha256", "Aes128_Sha256_RsaOaep", "Aes256_Sha256_RsaPss", "Basic256", "Basic128Rsa15"}
@@ -26,7 +28,7 @@ func readSource(s section, taken names) Source {
 		At:         s.at(),
 		Name:       s.need("name", "line1").checked(checkLevel),
 		Endpoint:   parsed(s.need("endpoint", "opc.tcp://plc1.example:4840"), "", parseEndpoint),
-		Interval:   s.get("interval").duration(defaultInterval),
+		Interval:   s.get("interval").duration(DefaultInterval),
 		Hold:       s.get("hold").span(defaultHold),
 		ServerTime: s.get("timestamp").oneOf("source", "server") == "server",
 

@@ -49,7 +49,7 @@ func TestATagFileTakesEveryNodeIDAndKey(t *testing.T) {
 	}
 	got := tagsOf(t, "folder,contract,browse name,include,exclude,note\ni=85,_h,Objects,a | b*,c,\"1\n2\"\ni=86\n")
 	want := Tag{
-		At: Position{"t.csv", 2}, Node: id("i=85"), Folder: true, Contract: "_h", Interval: defaultInterval,
+		At: Position{"t.csv", 2}, Node: id("i=85"), Folder: true, Contract: "_h", Interval: DefaultInterval,
 		BrowseName: "Objects", Include: []string{"a", "b*"}, Exclude: []string{"c"},
 	}
 	if !reflect.DeepEqual(got[0], want) || got[1].At.Line != 4 {

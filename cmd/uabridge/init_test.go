@@ -138,7 +138,7 @@ func TestInitInAScriptWritesAFileThatPassesTheCheck(t *testing.T) {
 	}
 	var report check.Report
 	n.must(json.Unmarshal([]byte(n.run(0, "check", "--json")), &report))
-	if !report.OK || report.Summary[0] != "press1: no loss if the bridge is away for up to 120 s" {
+	if !report.OK || report.Summary[0] != "press1: no loss if the bridge is away for up to 120 s; tags are sampled every 100 ms or faster" {
 		t.Errorf("%+v", report)
 	}
 	if sessions := n.plant.Stats().Sessions; sessions != 0 {

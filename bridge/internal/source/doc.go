@@ -1,8 +1,8 @@
-// Package source collects one OPC UA server's values into the spool.
+// Package source keeps one OPC UA server connected.
 //
-// A Source connects and reconnects, keeps the server's items in line with the configuration, and
-// stores each round of notifications in one commit. The stream acknowledges a round only when that
-// commit has returned.
+// A Source connects and reconnects, looks up its tags, and keeps the server's items in line with
+// them. What the server sends goes from the stream to the source's ingest, and is acknowledged only
+// when that has stored it.
 //
-// It doesn't know the broker, or any other source.
+// It doesn't know topics, the broker, or any other source.
 package source

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +15,9 @@ import (
 	"github.com/uabridge/uabridge/spool"
 )
 
-// The keys of the spool's state. They and the JSON of connection are part of the data folder's format.
+// connectionPrefix starts a key of the spool's state. It and the JSON of storedConnection are part of
+// the data folder's format.
 const connectionPrefix = "connection/"
-
-func statePrefix(name string) string { return "source/" + name + "/" }
 
 // connection is how a source is reached, without its password. It is stored so that the session of
 // a source that has left the configuration can still be closed.
@@ -33,13 +33,24 @@ type connection struct {
 	Hold            time.Duration `json:"hold"`
 }
 
+// storedConnection also says which box made the connection, since a data folder may be copied to another.
+type storedConnection struct {
+	connection
+	Box string `json:"box"`
+}
+
+func (s *Source) box() string {
+	host, _ := os.Hostname() // without one, the location has to do
+	return s.site + " " + host
+}
+
 func connectionOf(c config.Source) connection {
 	return connection{c.Endpoint, c.Security, c.Mode, c.Username, c.UserCertificate, c.UserKey, c.Fingerprint, c.CAFile, c.Hold}
 }
 
 func (s *Source) remember(ctx context.Context, cfg config.Source) error {
 	var commit spool.Commit
-	text, err := json.Marshal(connectionOf(cfg))
+	text, err := json.Marshal(storedConnection{connectionOf(cfg), s.box()})
 	if err != nil {
 		return err
 	}
@@ -68,23 +79,28 @@ func Removed(sp *spool.Spool, configured []config.Source) (removed []config.Sour
 	return removed, err
 }
 
-// Remove tries once to close the session of a source that isn't running, and forgets it. Its backlog stays.
+// Remove forgets a source that isn't running. Its backlog stays. If it was this box's, it first tries
+// once to close its session; the one in a copied data folder belongs to a bridge that may still run.
 func (s *Source) Remove(ctx context.Context) error {
+	var stored storedConnection
+	text, err := s.spool.State(connectionPrefix + s.name)
+	if text != nil {
+		err = json.Unmarshal(text, &stored)
+	}
+	if err != nil {
+		return err
+	}
+	if stored.Box != s.box() {
+		s.log.Info().Msg("the data folder has a source from another box or location: it is forgotten, and its server left alone")
+		return s.ingest.Leave(ctx, connectionPrefix+s.name)
+	}
 	if err := s.closeSession(ctx); err != nil {
 		s.log.Info().Err(err).Msg("the source is removed: the server will end its session when that times out")
 	} else {
 		s.log.Info().Msg("the source is removed, and its session closed")
 	}
 	s.Announce(ctx, false)
-	forget := map[string][]byte{connectionPrefix + s.name: nil}
-	err := s.spool.EachState(statePrefix(s.name), func(key string, _ []byte) error {
-		forget[key] = nil
-		return nil
-	})
-	if err == nil {
-		_, err = s.spool.Append(ctx, spool.Commit{State: forget, Cursor: spool.Cursor{Name: s.name}})
-	}
-	return err
+	return s.ingest.Leave(ctx, connectionPrefix+s.name)
 }
 
 func (s *Source) closeSession(ctx context.Context) error {
@@ -95,7 +111,7 @@ func (s *Source) closeSession(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	options.Certificates, options.Log = s.certificates, s.log
-	client, _, err := opcua.Resume(ctx, options, s, opcua.StreamOptions{})
+	client, _, err := opcua.Resume(ctx, options, s.ingest, opcua.StreamOptions{})
 	if err != nil {
 		return err
 	}

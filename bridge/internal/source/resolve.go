@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/internal/backoff"
@@ -14,22 +13,22 @@ import (
 const (
 	// rebrowse is how often a healthy source's tags are looked up again, to find a folder's new variables.
 	rebrowse = 10 * time.Minute
-	// courtesy is how many times longer than a look-up took the server is left alone after it.
-	courtesy = 20
-	// settle lets the changes of one download come together.
-	settle = 50 * time.Millisecond
+	// restFactor is how many times longer than a look-up took the server is left alone after it.
+	restFactor = 20
+	// downloadWait lets the changes of one download come together.
+	downloadWait = 50 * time.Millisecond
 	// shownProblems bounds the tags' problems in the log and the status.
 	shownProblems = 20
 )
 
-func (s *Source) lookAgain() {
+func (s *Source) markStale() {
 	select {
 	case s.stale <- struct{}{}:
 	default:
 	}
 }
 
-func (s *Source) lookedAgain() {
+func (s *Source) clearStale() {
 	select {
 	case <-s.stale:
 	default:
@@ -49,7 +48,7 @@ func (s *Source) keepResolving(ctx context.Context, client *opcua.Client, stream
 		began := time.Now()
 		err := s.resolve(ctx, client, stream, memory)
 		if err == nil {
-			err = s.rest(ctx, &pauses, min(courtesy*time.Since(began), rebrowse))
+			err = s.rest(ctx, &pauses, min(restFactor*time.Since(began), rebrowse))
 		}
 		if err == nil {
 			err = client.Refresh(ctx)
@@ -66,12 +65,12 @@ func (s *Source) rest(ctx context.Context, pauses *backoff.Backoff, atLeast time
 	for began := time.Now(); time.Since(began) < rebrowse; {
 		select {
 		case <-time.After(max(pauses.Next(), atLeast)):
-			if s.troubled() {
+			if s.hasTagProblems() {
 				return nil
 			}
 		case <-s.stale:
 			pauses.Reset()
-			time.Sleep(settle)
+			time.Sleep(downloadWait)
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
@@ -80,21 +79,24 @@ func (s *Source) rest(ctx context.Context, pauses *backoff.Backoff, atLeast time
 	return nil
 }
 
-func (s *Source) troubled() bool {
+func (s *Source) hasTagProblems() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.problems)+len(s.report.Refused) > 0
 }
 
 func (s *Source) resolve(ctx context.Context, client *opcua.Client, stream *opcua.Stream, memory *tags.Memory) error {
-	s.lookedAgain()
+	s.clearStale()
 	cfg := s.configuration()
 	result, err := tags.Resolve(ctx, client, cfg)
 	if err != nil {
 		return err
 	}
 	memory.Update(&result, time.Now())
-	s.noteTags(memory, result.Problems)
+	if err := s.ingest.Want(ctx, memory.Items, memory.Held); err != nil {
+		return err
+	}
+	s.noteProblems(memory.Held, result.Problems)
 	items := slices.Clone(memory.Items) // the stream writes to its own
 	for _, node := range s.hooks.Signals(cfg) {
 		items = append(items, opcua.Item{Key: "signal." + node.String(), Node: node, Interval: cfg.Interval, Signal: true})
@@ -103,19 +105,11 @@ func (s *Source) resolve(ctx context.Context, client *opcua.Client, stream *opcu
 	return nil
 }
 
-// noteTags keeps the wanted tags for the status, and logs problems when they start and end.
-func (s *Source) noteTags(memory *tags.Memory, problems []tags.Problem) {
+// noteProblems keeps the tags' problems for the status, and logs them when they start and end.
+func (s *Source) noteProblems(held map[string]string, problems []tags.Problem) {
 	s.mu.Lock()
-	sorted := make([]*tag, len(memory.Items))
-	for i := range memory.Items {
-		if sorted[i] = s.tags[memory.Items[i].Key]; sorted[i] == nil {
-			sorted[i] = s.tagByKey(&memory.Items[i])
-		}
-	}
-	slices.SortFunc(sorted, func(a, b *tag) int { return strings.Compare(tags.Name(a.key), tags.Name(b.key)) })
-	s.forgetUnwanted(sorted)
 	before := s.problems
-	s.sorted, s.held, s.problems = sorted, memory.Held, problems
+	s.held, s.problems = held, problems
 	s.mu.Unlock()
 	if slices.Equal(before, problems) {
 		return

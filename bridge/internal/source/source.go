@@ -11,12 +11,11 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/backoff"
 	"github.com/uabridge/uabridge/bridge/internal/fault"
-	"github.com/uabridge/uabridge/bridge/internal/meter"
+	"github.com/uabridge/uabridge/bridge/internal/ingest"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
-	"github.com/uabridge/uabridge/uns"
 )
 
 // maxPatience bounds the seconds of silence that a slow link is allowed beyond the usual.
@@ -38,40 +37,41 @@ type Options struct {
 	Log          zerolog.Logger
 }
 
-// Source is one server. Its methods are safe for concurrent use, except those of opcua.Store.
+// Source is one server. Its methods are safe for concurrent use.
 type Source struct {
 	name         string
-	location     string
+	site         string // the bridge's location
 	spool        *spool.Spool
 	certificates *opcua.Certificates
 	hooks        Hooks
 	log          zerolog.Logger
 	stale        chan struct{} // the tags must be looked up again
-	values       meter.Meter
-	commit       commit
-	topicRoom    int64
+	ingest       *ingest.Ingest
 
 	mu       sync.Mutex
 	config   config.Source
 	client   *opcua.Client // nil while there is no connection
-	tags     map[string]*tag
-	sorted   []*tag // the wanted ones, by name
 	held     map[string]string
 	problems []tags.Problem
 	report   opcua.Report
 	status   status.Source // the parts that aren't derived
 	causes   fault.Causes
-	jumped   time.Time // when the server's clock last went back
 }
 
 // New returns a Source that does nothing until it is run.
 func New(cfg config.Source, o Options) *Source {
-	return &Source{
-		name: cfg.Name, location: o.Location + "." + cfg.Name, config: cfg,
+	s := &Source{
+		name: cfg.Name, site: o.Location, config: cfg,
 		spool: o.Spool, certificates: o.Certificates, hooks: o.Hooks, log: o.Log.With().Str("source", cfg.Name).Logger(),
-		stale: make(chan struct{}, 1), tags: map[string]*tag{}, topicRoom: topicRoom,
-		status: status.Source{Problem: "connecting", SinceMS: time.Now().UnixMilli()},
+		stale: make(chan struct{}, 1), status: status.Source{Problem: "connecting", SinceMS: time.Now().UnixMilli()},
 	}
+	s.ingest = ingest.New(cfg.Name, o.Spool, s.settings(), o.Hooks.Wake, s.log)
+	return s
+}
+
+func (s *Source) settings() ingest.Settings {
+	bridge := config.Config{Location: s.site}
+	return ingest.Settings{Site: s.site, Locations: bridge.Locations(s.config), ServerTime: s.config.ServerTime}
 }
 
 // Update applies a changed configuration, unless that needs a new connection: then it returns false.
@@ -82,7 +82,8 @@ func (s *Source) Update(cfg config.Source) bool {
 		return false
 	}
 	s.config = cfg
-	s.lookAgain()
+	s.ingest.Configure(s.settings())
+	s.markStale()
 	return true
 }
 
@@ -127,7 +128,7 @@ func (s *Source) Run(ctx context.Context) {
 // collect runs one connection.
 func (s *Source) collect(ctx context.Context, patience int) error {
 	cfg := s.configuration()
-	// Storing the options also waits for a commit that an earlier run of this source left under way.
+	// Storing the options also waits for a commit that an earlier connection left under way.
 	if err := s.remember(ctx, cfg); err != nil {
 		return err
 	}
@@ -135,15 +136,15 @@ func (s *Source) collect(ctx context.Context, patience int) error {
 	defer cancel(nil)
 	options := cfg.Options()
 	options.Certificates, options.Log = s.certificates, s.log
-	client, stream, err := opcua.Resume(ctx, options, s, opcua.StreamOptions{
-		Hold: cfg.Hold, Patience: patience, Stale: s.lookAgain, Log: s.log,
+	client, stream, err := opcua.Resume(ctx, options, s.ingest, opcua.StreamOptions{
+		Hold: cfg.Hold, Patience: patience, Stale: s.markStale, Renews: ingest.Renews, Log: s.log,
 		Report: func(report opcua.Report) { s.noteReport(ctx, report) },
 	})
 	if err != nil {
 		return err
 	}
 	s.setClient(client)
-	s.lookedAgain() // the stream says when: resuming comes first
+	s.clearStale() // the stream says when: resuming comes first
 	memory := &tags.Memory{Items: stream.Items()}
 	var resolver sync.WaitGroup
 	resolver.Go(func() { cancel(s.keepResolving(ctx, client, stream, memory)) })
@@ -158,9 +159,6 @@ func (s *Source) setClient(client *opcua.Client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.client = client
-	if client != nil {
-		clear(s.tags) // a round that failed may have left them ahead of the spool
-	}
 	s.hooks.Connected(client)
 }
 
@@ -202,19 +200,7 @@ func (s *Source) noteLost(ctx context.Context, err error) {
 
 // Announce stores _status.connected, if it is a change.
 func (s *Source) Announce(ctx context.Context, connected bool) {
-	data := "false"
-	if connected {
-		data = "true"
-	}
-	topic := s.spool.Register(s.topic(uns.ContractStatus+".connected", spool.KindStatus))
-	latest, _ := s.spool.LatestOf(topic)
-	if string(latest.Data) == data {
-		return
-	}
-	var c commit
-	s.add(&c, topic, time.Now().UnixMilli(), []byte(data), false)
-	entries := c.Entries
-	if _, err := s.spool.Append(ctx, spool.Commit{Entries: entries}); err != nil {
+	if err := s.ingest.Announce(ctx, connected); err != nil {
 		s.log.Debug().Err(err).Msg("the connection's state wasn't stored") // the run or the spool has ended
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/uabridge/uabridge/opcua/internal/ledger"
 	"github.com/uabridge/uabridge/opcua/internal/session"
 	"github.com/uabridge/uabridge/opcua/internal/space"
 	"github.com/uabridge/uabridge/opcua/internal/subscription"
@@ -42,8 +43,8 @@ func Crash(ctx context.Context, options session.Options, item subscription.Item)
 	if err := c.open(ctx); err != nil {
 		return Recovery{}, err
 	}
-	c.onRound = func(round *subscription.Round) error {
-		if slices.ContainsFunc(round.Samples, sent) {
+	c.onUpdate = func(update *subscription.Update) error {
+		if slices.ContainsFunc(update.Samples, sent) {
 			return errEnough
 		}
 		return nil
@@ -101,9 +102,9 @@ func (c *crash) reconnect(ctx context.Context) error {
 func (c *crash) resume(ctx context.Context, item subscription.Item) (Recovery, error) {
 	item.Key += " again"
 	lost := false
-	c.onRound = func(round *subscription.Round) error {
-		lost = lost || slices.ContainsFunc(round.Losses, func(l subscription.Loss) bool { return l.Cause == subscription.MessageLost })
-		if lost || slices.ContainsFunc(round.Samples, func(s subscription.Sample) bool { return sent(s) && s.Item.Key == item.Key }) {
+	c.onUpdate = func(update *subscription.Update) error {
+		lost = lost || slices.ContainsFunc(update.Verdict.Gaps, func(g ledger.Gap) bool { return g.Cause == ledger.MessageLost })
+		if lost || slices.ContainsFunc(update.Samples, func(s subscription.Sample) bool { return sent(s) && s.Item.Key == item.Key }) {
 			c.stop(errEnough)
 		}
 		return nil

@@ -27,8 +27,8 @@ type trial struct {
 	state  map[string][]byte
 	report subscription.Report
 
-	// onRound sees each round first. After an error the round is neither kept nor acknowledged.
-	onRound  func(*subscription.Round) error
+	// onUpdate sees each update first. After an error the update is neither kept nor acknowledged.
+	onUpdate func(*subscription.Update) error
 	onReport func()
 	stop     context.CancelCauseFunc
 }
@@ -76,14 +76,14 @@ func (t *trial) Each(prefix string, visit func(string, []byte) error) error {
 	return nil
 }
 
-func (t *trial) Keep(_ context.Context, round *subscription.Round) error {
-	if err := t.onRound(round); err != nil {
+func (t *trial) Keep(_ context.Context, update *subscription.Update) error {
+	if err := t.onUpdate(update); err != nil {
 		return err
 	}
-	if round.Cursor != nil {
-		t.cursor = round.Cursor
+	if update.Cursor != nil {
+		t.cursor = update.Cursor
 	}
-	for key, value := range round.State {
+	for key, value := range update.State {
 		if t.state[key] = value; value == nil {
 			delete(t.state, key)
 		}

@@ -45,7 +45,7 @@ func Watch(
 			w.events[item.Key] = true
 		}
 	}
-	w.onRound = w.take
+	w.onUpdate = w.take
 	w.onReport = func() {
 		if w.timer == nil {
 			w.restart()
@@ -60,9 +60,9 @@ func Watch(
 	return w.Watched, err
 }
 
-func (w *watcher) take(round *subscription.Round) error {
+func (w *watcher) take(update *subscription.Update) error {
 	known := len(w.Status)
-	for _, sample := range round.Samples {
+	for _, sample := range update.Samples {
 		if !sent(sample) || sample.Item.Signal {
 			continue
 		}
@@ -71,13 +71,13 @@ func (w *watcher) take(round *subscription.Round) error {
 			w.TextBytes += len(sample.Value.JSON)
 		}
 	}
-	for _, event := range round.Events {
+	for _, event := range update.Events {
 		w.Values++
 		for _, field := range event.Fields {
 			w.TextBytes += len(field.JSON)
 		}
 	}
-	if len(round.Samples)+len(round.Events) > 0 {
+	if len(update.Samples)+len(update.Events) > 0 {
 		w.latest = time.Now()
 	}
 	if len(w.Status) > known {

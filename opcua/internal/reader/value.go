@@ -2,6 +2,7 @@ package reader
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gopcua/opcua/ua"
@@ -47,6 +48,12 @@ type Value struct {
 	// Raw is what the server sent, where JSON doesn't tell: a string that isn't UTF-8, the encoding
 	// of an array with such a string, or the encoding of an Undecodable value.
 	Raw []byte
+}
+
+// FollowsLeaf reports whether v is a further leaf of the value whose first leaf is given, or nil.
+func (v *Value) FollowsLeaf(first *Value) bool {
+	return v.Field != nil && first != nil && first.Field != nil && first.Handle == v.Handle &&
+		first.SourceMS == v.SourceMS && first.ServerMS == v.ServerMS && !slices.Equal(first.Field, v.Field)
 }
 
 // Event is one event, with its fields in the order of the filter's select clauses.

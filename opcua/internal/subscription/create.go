@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"time"
@@ -13,42 +14,16 @@ import (
 )
 
 const (
-	maxPerCall      = 1000  // items in one request
-	maxPerPublish   = 5000  // values in one notification, which bounds a round's memory
-	maxQueue        = 65535 // values that we ask a server to queue for one item
-	eventQueue      = 5000
-	fastestPublish  = 10 * time.Millisecond
-	slowestPublish  = time.Second
-	assumedSampling = 10 * time.Millisecond // how often a tag with interval 0 is taken to change
+	maxPerCall    = 1000  // items in one request
+	maxPerPublish = 5000  // values in one notification, which bounds an update's memory
+	maxQueue      = 65535 // values that we ask a server to queue for one item
+	eventQueue    = 5000
 )
-
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-
-// revised turns a server's figure into a duration that is safe to calculate with.
-func revised(ms float64) time.Duration {
-	if !(ms > 0) {
-		return 0
-	}
-	return time.Duration(math.Min(ms, milliseconds(365*24*time.Hour)) * float64(time.Millisecond))
-}
-
-// counts returns the keep-alive and lifetime counts to ask for with a publishing interval.
-func (s *Stream) counts(publishing time.Duration) (keepAlive, lifetime uint32) {
-	keepAlive = uint32(max(tick/publishing, 1))
-	return keepAlive, max(uint32(min(s.options.Hold/publishing, math.MaxInt32)), 3*keepAlive)
-}
-
-func (sub *subscription) grant(publishingMS float64, keepAlive, lifetime uint32) {
-	sub.Publishing = max(revised(publishingMS), time.Millisecond)
-	sub.KeepAlive = revised(milliseconds(sub.Publishing) * float64(max(keepAlive, 1)))
-	if !sub.Durable {
-		sub.Lifetime = revised(milliseconds(sub.Publishing) * float64(lifetime))
-	}
-}
 
 // subscribe creates a subscription and stores it, with a cursor of its own.
 func (s *Stream) subscribe(ctx context.Context) (*subscription, error) {
-	keepAlive, lifetime := s.counts(s.plan.publishing)
+	wish, asked := pace{s.plan.publishing, tick}, steadyMS()
+	keepAlive, lifetime := wish.counts(s.options.Hold)
 	response, err := call[*ua.CreateSubscriptionResponse](ctx, s, &ua.CreateSubscriptionRequest{
 		RequestedPublishingInterval: milliseconds(s.plan.publishing),
 		RequestedMaxKeepAliveCount:  keepAlive,
@@ -60,9 +35,8 @@ func (s *Stream) subscribe(ctx context.Context) (*subscription, error) {
 		return nil, fmt.Errorf("create a subscription: %w", err)
 	}
 	s.state.Serial++
-	sub := &subscription{Serial: s.state.Serial, ID: response.SubscriptionID, completeMS: s.nowMS()}
+	sub := &subscription{Serial: s.state.Serial, ID: response.SubscriptionID, Hold: s.options.Hold, asked: wish, ledger: s.ledger.Subscribe(asked)}
 	sub.grant(response.RevisedPublishingInterval, response.RevisedMaxKeepAliveCount, response.RevisedLifetimeCount)
-	sub.asked, sub.Hold = s.plan.publishing, s.options.Hold
 	hours := uint32(math.Ceil(s.options.Hold.Hours()))
 	granted, err := s.method(ctx, id.Server, id.Server_SetSubscriptionDurable, sub.ID, max(hours, 1))
 	if err != nil {
@@ -72,6 +46,10 @@ func (s *Stream) subscribe(ctx context.Context) (*subscription, error) {
 		if hours, ok := granted[0].Value().(uint32); ok && hours > 0 {
 			sub.Durable, sub.Lifetime = true, revised(float64(hours)*milliseconds(time.Hour))
 		}
+	}
+	if len(s.state.Subscriptions) == 0 && s.state.FirstHandle == 0 {
+		s.state.FirstHandle = s.state.Handle + 1<<24 + rand.Uint32N(1<<30)
+		s.state.Handle = s.state.FirstHandle
 	}
 	s.state.StartMS = s.space.Server().StartMS
 	s.state.Subscriptions = append(s.state.Subscriptions, sub)
@@ -105,31 +83,18 @@ func (s *Stream) deleteSubscription(ctx context.Context, subscriptionID uint32) 
 	return s.unlessRefused(err)
 }
 
-// setPublishing asks for another publishing interval or lifetime, once.
-func (s *Stream) setPublishing(ctx context.Context, sub *subscription, publishing time.Duration) error {
-	if (publishing == sub.asked || publishing == sub.Publishing) && sub.Hold == s.options.Hold {
-		return nil
+func (s *Stream) itemRequest(r *row, node *ua.NodeID) *ua.MonitoredItemCreateRequest {
+	target := &ua.ReadValueID{NodeID: node, AttributeID: ua.AttributeIDValue, DataEncoding: &ua.QualifiedName{}}
+	if r.Fields != nil {
+		target.AttributeID = ua.AttributeIDEventNotifier
 	}
-	sub.asked, sub.Hold = publishing, s.options.Hold
-	keepAlive, lifetime := s.counts(publishing)
-	response, err := call[*ua.ModifySubscriptionResponse](ctx, s, &ua.ModifySubscriptionRequest{
-		SubscriptionID:              sub.ID,
-		RequestedPublishingInterval: milliseconds(publishing),
-		RequestedMaxKeepAliveCount:  keepAlive,
-		RequestedLifetimeCount:      lifetime,
-		MaxNotificationsPerPublish:  maxPerPublish,
-	})
-	if err != nil {
-		return s.unlessRefused(err)
+	return &ua.MonitoredItemCreateRequest{
+		ItemToMonitor: target, MonitoringMode: ua.MonitoringModeReporting, RequestedParameters: s.parameters(r),
 	}
-	sub.grant(response.RevisedPublishingInterval, response.RevisedMaxKeepAliveCount, response.RevisedLifetimeCount)
-	s.saveState()
-	return nil
 }
 
-// itemRequest asks for a queue that lasts for the time to hold.
-func (s *Stream) itemRequest(r *row, node *ua.NodeID, deadband bool) *ua.MonitoredItemCreateRequest {
-	target := &ua.ReadValueID{NodeID: node, AttributeID: ua.AttributeIDValue, DataEncoding: &ua.QualifiedName{}}
+// parameters ask for a queue that lasts for the time to hold.
+func (s *Stream) parameters(r *row) *ua.MonitoringParameters {
 	parameters := &ua.MonitoringParameters{
 		ClientHandle:     r.handle,
 		SamplingInterval: milliseconds(r.Interval),
@@ -141,17 +106,9 @@ func (s *Stream) itemRequest(r *row, node *ua.NodeID, deadband bool) *ua.Monitor
 	case r.Signal:
 		parameters.QueueSize = 2
 	case r.Fields != nil:
-		target.AttributeID = ua.AttributeIDEventNotifier
-		parameters.QueueSize = eventQueue
-		parameters.Filter = ua.NewExtensionObject(eventFilter(r.Fields))
-	case deadband && r.Deadband > 0:
-		parameters.Filter = ua.NewExtensionObject(&ua.DataChangeFilter{
-			Trigger: ua.DataChangeTriggerStatusValue, DeadbandType: uint32(ua.DeadbandTypeAbsolute), DeadbandValue: r.Deadband,
-		})
+		parameters.QueueSize, parameters.Filter = eventQueue, ua.NewExtensionObject(eventFilter(r.Fields))
 	}
-	return &ua.MonitoredItemCreateRequest{
-		ItemToMonitor: target, MonitoringMode: ua.MonitoringModeReporting, RequestedParameters: parameters,
-	}
+	return parameters
 }
 
 // eventFilter selects fields by browse paths such as EnabledState/Id or 2:Batch. With

@@ -6,7 +6,8 @@
 //   - One goroutine, the one in Stream.Run, owns every cursor, subscription and item.
 //   - All that a Stream knows comes from the Store, so a reconnect and a restart are the same thing.
 //   - A handle is durable before its item is created, and is never reused.
-//   - A loss is kept in the same Round as the cursor or state that passes over it.
+//   - It makes no gap itself. It tells the ledger what happened, and the ledger's verdict and state
+//     are kept in the same Update as the cursor.
 //
 // It doesn't know what a topic is, or where the Store keeps anything.
 package subscription

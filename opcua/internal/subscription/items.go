@@ -10,10 +10,6 @@ import (
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 )
 
-// driftingProduct is asyncua. It measures a deadband from the previous value and not from the last
-// one that it reported, so it would never report a slow drift.
-const driftingProduct = "FreeOpcUa Python Server"
-
 // createItems creates the plan's next items, in one request.
 func (s *Stream) createItems(ctx context.Context) error {
 	sub, err := s.subscriptionWithRoom(ctx)
@@ -23,19 +19,21 @@ func (s *Stream) createItems(ctx context.Context) error {
 	batch := s.plan.create[:min(s.perCall, len(s.plan.create))]
 	s.plan.create = s.plan.create[len(batch):]
 	request := &ua.CreateMonitoredItemsRequest{TimestampsToReturn: ua.TimestampsToReturnBoth}
-	var asked []creation
+	var asked []*Item
 	var rows []*row
-	for _, c := range batch {
-		c.noDeadband = c.noDeadband || s.space.Server().Product == driftingProduct
-		node, err := s.space.Resolve(c.item.Node)
+	for _, item := range batch {
+		node, err := s.space.Resolve(item.Node)
 		if err != nil {
-			s.refuse(c.item, reader.Status(ua.StatusBadNodeIDUnknown))
+			s.refuse(item, reader.Status(ua.StatusBadNodeIDUnknown))
+		} else if old := s.current[item.Key]; sub == nil && old != nil && old.live() {
+			s.suspend(old) // its place is the only one for what replaces it
+			s.options.Stale()
 		} else if sub == nil {
-			s.refuse(c.item, reader.Status(ua.StatusBadTooManyMonitoredItems))
+			s.refuse(item, reader.Status(ua.StatusBadTooManyMonitoredItems))
 		} else {
-			r := s.newRow(c.item, sub)
-			asked, rows = append(asked, c), append(rows, r)
-			request.ItemsToCreate = append(request.ItemsToCreate, s.itemRequest(r, node, !c.noDeadband))
+			r := s.newRow(item, sub)
+			asked, rows = append(asked, item), append(rows, r)
+			request.ItemsToCreate = append(request.ItemsToCreate, s.itemRequest(r, node))
 		}
 	}
 	if rows == nil {
@@ -51,7 +49,7 @@ func (s *Stream) createItems(ctx context.Context) error {
 		return err
 	}
 	s.applyResults(sub, asked, rows, results)
-	return nil
+	return s.fit(ctx, sub)
 }
 
 // askForItems returns a result for each item. A refusal of the whole request stands for each.
@@ -73,11 +71,11 @@ func (s *Stream) askForItems(ctx context.Context, request *ua.CreateMonitoredIte
 	return response.Results, nil
 }
 
-func (s *Stream) applyResults(sub *subscription, asked []creation, rows []*row, results []*ua.MonitoredItemCreateResult) {
-	var again []creation
+func (s *Stream) applyResults(sub *subscription, asked []*Item, rows []*row, results []*ua.MonitoredItemCreateResult) {
+	var again []*Item
 	noRoom := false
 	for i, result := range results {
-		r, c := rows[i], asked[i]
+		r, item := rows[i], asked[i]
 		if !reader.Status(result.StatusCode).Bad() {
 			s.confirm(r, result)
 			continue
@@ -88,13 +86,11 @@ func (s *Stream) applyResults(sub *subscription, asked []creation, rows []*row, 
 			s.perCall = max(len(results)/2, 1)
 		case result.StatusCode == ua.StatusBadTooManyMonitoredItems:
 			noRoom = true
-		case r.Deadband > 0 && !c.noDeadband: // servers refuse one in many ways; the caller applies it anyway
-			c.noDeadband = true
 		default:
-			s.refuse(c.item, reader.Status(result.StatusCode))
+			s.refuse(item, reader.Status(result.StatusCode))
 			continue
 		}
-		again = append(again, c)
+		again = append(again, item)
 	}
 	if noRoom {
 		sub.full, s.plan.serverFull = true, sub.items == 0
@@ -107,23 +103,22 @@ func (s *Stream) applyResults(sub *subscription, asked []creation, rows []*row, 
 // newRow gives an item a new handle. A row that it replaces stays until this one is confirmed.
 func (s *Stream) newRow(item *Item, sub *subscription) *row {
 	s.state.Handle++
-	r := &row{Item: *item, handle: s.state.Handle, sub: sub, Serial: sub.Serial, Hold: s.options.Hold}
+	r := &row{Item: *item, handle: s.state.Handle, sub: sub, Serial: sub.Serial, Hold: s.options.Hold, Unfiltered: item.Deadband > 0}
 	s.add(r)
-	if r.older != nil {
-		r.LostMS = r.older.LostMS
-	}
 	s.saveRow(r)
 	return r
 }
 
 func (s *Stream) confirm(r *row, result *ua.MonitoredItemCreateResult) {
-	r.ID, r.Queue, r.Sampling = result.MonitoredItemID, max(result.RevisedQueueSize, 1), revised(result.RevisedSamplingInterval)
-	r.sub.slowest = max(r.sub.slowest, r.Sampling)
+	r.ID = result.MonitoredItemID
+	r.grant(max(result.RevisedQueueSize, 1), revised(result.RevisedSamplingInterval))
 	if older := r.older; older != nil {
-		s.retire(older, older.Node == r.Node && !older.stale)
+		s.retire(older, older.Node == r.Node && !older.nodeGone)
 	}
 	if r.Fields != nil {
 		s.plan.refresh[r.sub] = true
+	} else if !r.Signal {
+		s.awaitFirstValue(r)
 	}
 	s.saveRow(r)
 }
@@ -153,7 +148,8 @@ func (s *Stream) deleteItems(ctx context.Context) error {
 		if r.sub != sub || !r.due() {
 			break
 		}
-		if count++; r.live() {
+		count++
+		if r.live() {
 			ids = append(ids, r.ID)
 		}
 	}

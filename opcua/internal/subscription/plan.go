@@ -14,18 +14,22 @@ import (
 // plan is the work that brings the server's items in line with the wanted ones. It is done a
 // request at a time, between notifications.
 type plan struct {
-	create     []creation
+	create     []*Item
 	refused    []Refusal
 	publishing time.Duration
-	open       bool // it hasn't been finished
+	stage      stage
 	serverFull bool // a new subscription has brought no more room
 	refresh    map[*subscription]bool
 }
 
-type creation struct {
-	item       *Item
-	noDeadband bool // the server refused it, or gets it wrong
-}
+type stage uint8
+
+const (
+	planDone     stage = iota
+	planAsking         // there are requests to make
+	planAwaiting       // for the new items' first values
+	planRemoving       // the items that are no longer wanted
+)
 
 // always is a channel that is always ready.
 var always = func() chan struct{} {
@@ -37,8 +41,8 @@ var always = func() chan struct{} {
 // idle gives the next wanted items once no plan is open and the queues of resumed subscriptions
 // have been drained, so that a change of items can't cost what the server held for us.
 func (s *Stream) idle() <-chan []Item {
-	resuming := func(sub *subscription) bool { return sub.completes == 0 && sub.wary == 1 }
-	if s.plan.open || slices.ContainsFunc(s.state.Subscriptions, resuming) {
+	resuming := func(sub *subscription) bool { return sub.resumed && sub.drained == 0 }
+	if s.plan.stage == planAsking || slices.ContainsFunc(s.state.Subscriptions, resuming) {
 		return nil
 	}
 	return s.wanted
@@ -46,16 +50,16 @@ func (s *Stream) idle() <-chan []Item {
 
 // busy is ready when reconcile has something to do.
 func (s *Stream) busy() <-chan struct{} {
-	if s.plan.open || len(s.leaving) > 0 && s.leaving[0].due() {
+	if s.plan.stage == planAsking || len(s.leaving) > 0 && s.leaving[0].due() {
 		return always
 	}
 	return nil
 }
 
-func (r *row) due() bool { return r.sub == nil || r.sub.completes >= r.retire }
+func (r *row) due() bool { return r.sub == nil || r.sub.drained >= r.retire }
 
 func (s *Stream) makePlan(items []Item) {
-	s.plan = plan{publishing: slowestPublish, open: true, refresh: map[*subscription]bool{}}
+	s.plan = plan{publishing: slowestPublish, stage: planAsking, refresh: map[*subscription]bool{}}
 	keys := make(map[string]struct{}, len(items))
 	for i := range items {
 		keys[items[i].Key] = struct{}{}
@@ -84,23 +88,29 @@ func (s *Stream) planItem(item *Item) {
 		if r != nil && r.sub != nil {
 			s.suspend(r)
 		}
-	case r != nil && r.live() && !r.stale && r.retire == 0 && r.Hold == s.options.Hold && r.watchesLike(item):
+	case r != nil && s.serves(r, item):
 		s.retire(r.older, true)
-		if r.Label != item.Label {
-			r.Label, r.Cache = item.Label, nil
+		if r.Label != item.Label || r.Deadband != item.Deadband {
+			r.Label, r.Deadband, r.Unfiltered, r.Cache = item.Label, item.Deadband, item.Deadband > 0, nil
 			s.saveRow(r)
 		}
 	default:
-		s.plan.create = append(s.plan.create, creation{item: item})
+		s.plan.create = append(s.plan.create, item)
 	}
+}
+
+// serves reports whether a row can stay on the server for an item.
+func (s *Stream) serves(r *row, item *Item) bool {
+	return r.live() && !r.nodeGone && r.retire == 0 && r.Hold == s.options.Hold && r.watchesLike(item) &&
+		(r.Unfiltered || r.Deadband == 0) && (r.Label == item.Label || !s.options.Renews(r.Label, item.Label))
 }
 
 // suspend takes an item off the server at once, and leaves an absent row with an open gap.
 func (s *Stream) suspend(r *row) {
 	s.state.Handle++
-	absent := &row{Item: r.Item, handle: s.state.Handle, LostMS: r.LostMS}
-	if absent.LostMS == 0 {
-		absent.LostMS = r.sub.safeMS()
+	absent := &row{Item: r.Item, handle: s.state.Handle}
+	if !r.Signal {
+		s.ledger.Miss(r.sub.ledger, &r.ledger, r.Key)
 	}
 	s.retire(r, false)
 	s.add(absent)
@@ -118,7 +128,7 @@ func (s *Stream) retire(r *row, drain bool) {
 		case r.retire == 0:
 			r.retire = -1
 			if drain {
-				r.retire = r.sub.completes + s.window + 1
+				r.retire = r.sub.drained + s.window + 1
 			}
 			s.leaving = append(s.leaving, r)
 		}
@@ -127,11 +137,9 @@ func (s *Stream) retire(r *row, drain bool) {
 
 func (s *Stream) refuse(item *Item, status reader.Status) {
 	s.plan.refused = append(s.plan.refused, Refusal{item.Key, status})
-	if item.Signal || item.Fields != nil {
-		return
+	if item.hasValues() {
+		s.addStatus(item, status)
 	}
-	now := s.nowMS()
-	s.round.Samples = append(s.round.Samples, Sample{item, &reader.Value{Status: status, Kind: reader.Null, ServerMS: now}, now})
 }
 
 // reconcile makes the next request of the plan.
@@ -145,38 +153,28 @@ func (s *Stream) reconcile(ctx context.Context) error {
 	return s.finish(ctx)
 }
 
-// finish tunes the subscriptions to what the server granted, and closes the gaps of the items
-// that are back.
+// finish tunes the subscriptions to the items that they have now.
 func (s *Stream) finish(ctx context.Context) error {
 	if len(s.state.Subscriptions) == 0 { // an empty one still shows that the server lives
 		if _, err := s.subscribe(ctx); err != nil {
 			return err
 		}
 	}
-	publishing := map[*subscription]time.Duration{}
-	for _, r := range s.current {
-		if r.live() && !r.Signal && r.Fields == nil { // empty a short queue twice in the time that it lasts
-			wish := max(r.lasts()/2, fastestPublish)
-			if known, ok := publishing[r.sub]; !ok || wish < known {
-				publishing[r.sub] = min(wish, s.plan.publishing)
-			}
-		}
-	}
 	for _, sub := range slices.Clone(s.state.Subscriptions) {
-		if err := s.tune(ctx, sub, publishing[sub]); err != nil {
+		if err := s.tune(ctx, sub); err != nil {
 			return err
 		}
 	}
-	s.closeGaps()
-	s.plan.open, s.plan.create = false, nil
+	s.plan.stage, s.plan.create = planAwaiting, nil
 	s.report.Refused, s.report.Settled = s.plan.refused, true
 	s.publishReport()
 	return nil
 }
 
-func (s *Stream) tune(ctx context.Context, sub *subscription, publishing time.Duration) error {
+func (s *Stream) tune(ctx context.Context, sub *subscription) error {
 	if sub.items == 0 && len(s.state.Subscriptions) > 1 {
 		s.state.Subscriptions = slices.DeleteFunc(s.state.Subscriptions, func(other *subscription) bool { return other == sub })
+		s.ledger.Remove(sub.ledger)
 		s.saveState()
 		return s.deleteSubscription(ctx, sub.ID)
 	}
@@ -185,50 +183,7 @@ func (s *Stream) tune(ctx context.Context, sub *subscription, publishing time.Du
 			return err
 		}
 	}
-	if publishing == 0 {
-		publishing = s.plan.publishing
-	}
-	return s.setPublishing(ctx, sub, publishing)
-}
-
-// lasts is how long the item's queue holds its changes.
-func (r *row) lasts() time.Duration {
-	sampling := r.Sampling
-	if sampling == 0 {
-		sampling = assumedSampling
-	}
-	return revised(milliseconds(sampling) * float64(r.Queue))
-}
-
-func (s *Stream) closeGaps() {
-	now, all := s.nowMS(), s.state.LostMS != 0
-	var back []*Item
-	fromMS, tags := now, 0
-	for _, r := range s.current {
-		if r.Signal {
-			continue
-		}
-		tags++
-		switch {
-		case r.live() && r.LostMS != 0:
-			back, fromMS = append(back, &r.Item), min(fromMS, r.LostMS)
-			r.LostMS = 0
-			s.saveRow(r)
-		case all && r.sub == nil && r.LostMS == 0: // its gap goes on
-			r.LostMS = now
-			s.saveRow(r)
-		}
-	}
-	if all {
-		s.round.lose(SubscriptionLost, s.state.LostMS, now, nil)
-		s.state.LostMS = 0
-		s.saveState()
-	}
-	if len(back) == tags && tags > 0 {
-		s.round.lose(SubscriptionLost, fromMS, now, nil)
-	} else if back != nil {
-		s.round.lose(SubscriptionLost, fromMS, now, back)
-	}
+	return s.fit(ctx, sub)
 }
 
 func tooMany(status ua.StatusCode) bool {

@@ -1,7 +1,6 @@
 package subscription
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/gopcua/opcua/ua"
 
+	"github.com/uabridge/uabridge/opcua/internal/ledger"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 	"github.com/uabridge/uabridge/opcua/internal/session"
 )
@@ -19,8 +19,9 @@ var errGone = errors.New("the server no longer has the subscription")
 // receiveWaiting takes a reply and those that wait behind it, so that they share one sync.
 func (s *Stream) receiveWaiting(ctx context.Context, reply session.Reply) error {
 	for {
-		s.out--
-		if err := s.receive(ctx, reply); err != nil {
+		posted := s.posted[0]
+		s.posted = slices.Delete(s.posted, 0, 1)
+		if err := s.receive(ctx, reply, posted); err != nil {
 			return err
 		}
 		select {
@@ -31,7 +32,8 @@ func (s *Stream) receiveWaiting(ctx context.Context, reply session.Reply) error 
 	}
 }
 
-func (s *Stream) receive(ctx context.Context, reply session.Reply) error {
+func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64) error {
+	arrived := steadyMS()
 	if reply.Err != nil {
 		return s.publishFailed(ctx, reply.Err)
 	}
@@ -46,9 +48,9 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply) error {
 		return s.deleteSubscription(ctx, publish.Subscription)
 	}
 	sub, message := s.state.Subscriptions[at], publish.Message
-	s.notePublished(message.PublishMS)
 	s.noteHeard(sub, publish)
-	if sub.taken.ahead(message.Sequence) > 1 {
+	ahead := sub.taken.ahead(message.Sequence)
+	if ahead > 1 {
 		if err := s.fillHole(ctx, sub, publish); err != nil {
 			return err
 		}
@@ -58,14 +60,25 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply) error {
 			return err
 		}
 	}
-	if !publish.More {
-		sub.completeMS, sub.counts = cmp.Or(message.PublishMS, s.nowMS()), nil
-		sub.completes++
+	if ahead < 0 || ahead == 0 && !message.KeepAlive {
+		return s.noteRepeat(ctx, sub)
 	}
-	if s.round.Cursor != nil {
-		s.saveCursor()
+	sub.repeats = 0
+	sub.ledger.Published(ledger.Response{PublishMS: message.PublishMS, Posted: posted, Arrived: arrived, More: publish.More})
+	if !publish.More {
+		sub.drained++
 	}
 	return nil
+}
+
+// noteRepeat takes a response whose number is behind the cursor, which proves nothing. A few may be
+// copies of what was republished. More mean that the server counts anew, and that values are passed over.
+func (s *Stream) noteRepeat(ctx context.Context, sub *subscription) error {
+	if sub.repeats++; sub.repeats <= 2*window {
+		return nil
+	}
+	s.abandon(sub, "the server numbers its notifications anew")
+	return s.deleteSubscription(ctx, sub.ID)
 }
 
 // noteHeard records a sign of life. The first one lists what was stored but not yet acknowledged
@@ -107,11 +120,9 @@ func (s *Stream) publishFailed(ctx context.Context, err error) error {
 	return fmt.Errorf("publish: %w", err)
 }
 
-// fillHole asks once for each notification before this one that we haven't seen, and announces
-// those that the server no longer has.
+// fillHole asks once for each notification before this one that we haven't seen.
 func (s *Stream) fillHole(ctx context.Context, sub *subscription, publish reader.Publish) error {
-	revealed, lost := publish.Message.Sequence, false
-	fromMS := sub.safeMS()
+	revealed := publish.Message.Sequence
 	for _, number := range sub.taken.missing(revealed, publish.Available) {
 		message, found, err := s.republish(ctx, sub, number)
 		if err != nil && !errors.Is(err, errGone) {
@@ -120,30 +131,31 @@ func (s *Stream) fillHole(ctx context.Context, sub *subscription, publish reader
 		if !found {
 			continue
 		}
-		if sub.taken.ahead(number) > 1 {
-			s.round.lose(MessageLost, fromMS, s.nowMS(), nil)
-			lost = true
-		}
-		if err := s.take(ctx, sub, message); err != nil {
-			return err
-		}
-		if err := s.keepIfLarge(ctx); err != nil {
+		s.skipTo(sub, number)
+		if err := s.takeRepublished(ctx, sub, message); err != nil {
 			return err
 		}
 	}
-	if sub.taken.ahead(revealed) > 1 {
-		s.round.lose(MessageLost, fromMS, s.nowMS(), nil)
-		sub.taken, lost = before(revealed), true
-		s.saveCursor()
-	}
-	if lost {
-		s.options.Log.Warn().Msg("the server no longer has a notification that didn't reach us: announcing a gap")
-	}
+	s.skipTo(sub, revealed)
 	return nil
 }
 
-// keepIfLarge bounds a round while many notifications are being republished.
-func (s *Stream) keepIfLarge(ctx context.Context) error {
+// skipTo gives up the notifications before a number that are still missing.
+func (s *Stream) skipTo(sub *subscription, number uint32) {
+	if sub.taken.ahead(number) > 1 {
+		s.options.Log.Warn().Msg("the server no longer has a notification that didn't reach us: announcing a gap")
+		sub.ledger.Hole()
+		sub.taken = before(number)
+		s.saveCursor()
+	}
+}
+
+// takeRepublished also bounds the update while many notifications come again.
+func (s *Stream) takeRepublished(ctx context.Context, sub *subscription, message reader.Message) error {
+	if err := s.take(ctx, sub, message); err != nil {
+		return err
+	}
+	sub.ledger.Republished(steadyMS())
 	if s.decoded < window {
 		return nil
 	}

@@ -1,6 +1,8 @@
 package subscription
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/uabridge/uabridge/opcua/internal/reader"
@@ -13,6 +15,9 @@ const (
 	Anew        = "subscribed"
 )
 
+// maxSlowed bounds Report.Slowed.
+const maxSlowed = 10
+
 // Report is what the server has granted, which is the protection that the user really has.
 type Report struct {
 	Resumed       string
@@ -22,10 +27,21 @@ type Report struct {
 	Refused       []Refusal
 	Publishing    time.Duration // the slowest subscription's
 	Queue         int           // the shortest queue of values; 0 with no such item
-	QueueTime     time.Duration // how long the queue that fills first lasts
+	QueueTime     time.Duration // how long the queue that fills first lasts, at the rates seen so far
+	Sampling      time.Duration // the slowest that was granted
+	Unsampled     bool          // the server queues every change, whatever interval it grants
+	Overflowing   bool          // its queues run over again and again
+	Slowed        []Slowed      // by their intervals
 	Lifetime      time.Duration // how long the server waits for us
 	Durable       bool
 	Republishes   *bool // whether it keeps a retransmission queue; nil until it has sent something
+}
+
+// Slowed counts the items that are sampled less often than was asked.
+type Slowed struct {
+	Asked, Granted time.Duration
+	Items          int
+	Example        string // the key that sorts first
 }
 
 // Refusal is a wanted item that isn't being watched.
@@ -45,10 +61,29 @@ func (r Report) Hold() time.Duration {
 	return min(r.QueueTime, r.Lifetime)
 }
 
+// reportRates reports again when the rates at which tags really change have moved the hold, or have
+// begun or ceased to be too much.
+func (s *Stream) reportRates() {
+	moved := s.ledger.Fills() - s.reportedFills
+	if s.report.Settled && (max(moved, -moved) > s.reportedFills/20 || s.ledger.Overflowing() != s.report.Overflowing) {
+		s.publishReport()
+	}
+}
+
+func (r *Report) noteSlowed(item *row) {
+	at := slices.IndexFunc(r.Slowed, func(s Slowed) bool { return s.Asked == item.Interval && s.Granted == item.Sampling })
+	if at < 0 && len(r.Slowed) < maxSlowed {
+		r.Slowed = append(r.Slowed, Slowed{item.Interval, item.Sampling, 1, item.Key})
+	} else if at >= 0 {
+		r.Slowed[at].Items++
+		r.Slowed[at].Example = min(r.Slowed[at].Example, item.Key)
+	}
+}
+
 func (s *Stream) publishReport() {
 	r := &s.report
 	r.Subscriptions, r.Durable = len(s.state.Subscriptions), len(s.state.Subscriptions) > 0
-	r.Items, r.Queue, r.QueueTime, r.Publishing, r.Lifetime = 0, 0, 0, 0, 0
+	r.Items, r.Queue, r.QueueTime, r.Publishing, r.Lifetime, r.Sampling, r.Slowed = 0, 0, 0, 0, 0, 0, nil
 	for i, sub := range s.state.Subscriptions {
 		lifetime := sub.Lifetime
 		if !sub.Durable { // it could outlive its session, but only by a transfer, which many servers refuse
@@ -63,13 +98,23 @@ func (s *Stream) publishReport() {
 		if !item.live() || item.Signal || item.retire != 0 {
 			continue
 		}
-		if r.Items++; item.Fields != nil {
+		r.Items++
+		if item.Fields != nil {
 			continue
 		}
 		if r.Queue == 0 {
 			r.Queue, r.QueueTime = maxQueue, item.lasts()
 		}
 		r.Queue, r.QueueTime = int(min(uint32(r.Queue), item.Queue)), min(r.QueueTime, item.lasts())
+		r.Sampling = max(r.Sampling, item.Sampling)
+		if item.Sampling > max(item.Interval+item.Interval/10, assumedSampling) {
+			r.noteSlowed(item)
+		}
+	}
+	slices.SortFunc(r.Slowed, func(a, b Slowed) int { return cmp.Or(cmp.Compare(a.Asked, b.Asked), cmp.Compare(a.Granted, b.Granted)) })
+	r.Unsampled, r.Overflowing, s.reportedFills = s.ledger.State().Unsampled, s.ledger.Overflowing(), s.ledger.Fills()
+	if s.reportedFills > 0 {
+		r.QueueTime = min(r.QueueTime, revised(float64(s.reportedFills)))
 	}
 	s.options.Report(*r)
 }

@@ -10,31 +10,24 @@ import (
 	"github.com/gopcua/opcua/ua"
 )
 
-// transferTruce is how long a server that can't transfer isn't asked again. Firmware changes.
-const transferTruce = 30 * 24 * time.Hour
+// noTransferFor is how long a server that can't transfer isn't asked again. Firmware changes.
+const noTransferFor = 30 * 24 * time.Hour
 
 // ErrSilent ends a Stream whose server has stopped answering on an open connection.
 var ErrSilent = errors.New("the server has gone silent")
 
-// resume takes each stored subscription down the ladder: it is still in the reactivated session,
-// or it is transferred to this one, or it is lost.
+// errNotOurs ends a Stream whose session turns out to be another client's.
+var errNotOurs = errors.New("the server sent values that we never asked for, so the stored session is another client's now")
+
+// resume finds each stored subscription in the reactivated session, or transfers it to this one, or
+// gives it up. After a server's restart its id may be another client's, so it isn't even asked for.
 func (s *Stream) resume(ctx context.Context) error {
 	s.report.Resumed = Anew
 	for _, sub := range slices.Clone(s.state.Subscriptions) {
-		sub.wary = 1
-		err := errGone
-		if s.session.Reactivated() {
-			s.report.Resumed = Reactivated
-			err = s.catchUp(ctx, sub)
-		}
-		if errors.Is(err, errGone) {
-			s.report.Resumed = Transferred
-			if err = s.transfer(ctx, sub); err == nil {
-				err = s.catchUp(ctx, sub)
-			}
-		}
-		if errors.Is(err, errGone) {
-			s.abandon(sub, "the server restarted, or we were away for longer than it waits")
+		if s.space.Server().StartMS != s.state.StartMS {
+			s.abandon(sub, "the server has restarted")
+		} else if err := s.resumeOne(ctx, sub); errors.Is(err, errGone) {
+			s.abandon(sub, "we were away for longer than the server waits, or it can't resume")
 		} else if err != nil {
 			return err
 		}
@@ -45,6 +38,30 @@ func (s *Stream) resume(ctx context.Context) error {
 	return nil
 }
 
+func (s *Stream) resumeOne(ctx context.Context, sub *subscription) error {
+	if s.session.Reactivated() {
+		s.report.Resumed = Reactivated
+		if err := s.catchUp(ctx, sub); !errors.Is(err, errGone) {
+			return err
+		}
+	}
+	s.report.Resumed = Transferred
+	if err := s.transfer(ctx, sub); err != nil {
+		return err
+	}
+	return s.catchUp(ctx, sub)
+}
+
+// leaveSession gives up the session and its subscriptions without touching them. It is for a server
+// whose StartTime didn't show its restart.
+func (s *Stream) leaveSession(ctx context.Context) error {
+	for _, sub := range slices.Clone(s.state.Subscriptions) {
+		s.abandon(sub, "it is another client's now")
+	}
+	s.update.set(SessionKey, nil)
+	return errors.Join(errNotOurs, s.keep(ctx))
+}
+
 // catchUp asks for what the server sent after the cursor, before new notifications push it out of
 // the retransmission queue. Running out is no loss: only a later number can show one.
 func (s *Stream) catchUp(ctx context.Context, sub *subscription) error {
@@ -53,10 +70,7 @@ func (s *Stream) catchUp(ctx context.Context, sub *subscription) error {
 		if !found {
 			return err
 		}
-		if err := s.take(ctx, sub, message); err != nil {
-			return err
-		}
-		if err := s.keepIfLarge(ctx); err != nil {
+		if err := s.takeRepublished(ctx, sub, message); err != nil {
 			return err
 		}
 	}
@@ -64,9 +78,7 @@ func (s *Stream) catchUp(ctx context.Context, sub *subscription) error {
 
 // transfer moves a subscription into this session, or returns errGone.
 func (s *Stream) transfer(ctx context.Context, sub *subscription) error {
-	restarted := s.space.Server().StartMS != s.state.StartMS // then the id may be somebody else's
-	truce := s.state.NoTransferMS != 0 && s.nowMS()-s.state.NoTransferMS < transferTruce.Milliseconds()
-	if restarted && !sub.Durable || truce {
+	if s.state.NoTransferMS != 0 && s.nowMS()-s.state.NoTransferMS < noTransferFor.Milliseconds() {
 		return errGone
 	}
 	response, err := call[*ua.TransferSubscriptionsResponse](ctx, s,
@@ -97,7 +109,7 @@ func (s *Stream) transfer(ctx context.Context, sub *subscription) error {
 	return errGone
 }
 
-// abandon gives a subscription up, and opens the gap that creating its items anew will close.
+// abandon gives a subscription up. Its gap lasts until its items have been created anew.
 func (s *Stream) abandon(sub *subscription, reason string) {
 	at := slices.Index(s.state.Subscriptions, sub)
 	if at < 0 {
@@ -113,9 +125,9 @@ func (s *Stream) abandon(sub *subscription, reason string) {
 	}
 	if watched {
 		s.options.Log.Warn().Str("reason", reason).Msg("a subscription is lost: subscribing anew, and announcing a gap")
-		if from := max(sub.safeMS(), 1); s.state.LostMS == 0 || from < s.state.LostMS {
-			s.state.LostMS = from
-		}
+		s.ledger.Lose(sub.ledger)
+	} else {
+		s.ledger.Remove(sub.ledger)
 	}
 	s.report.Resumed = Anew
 	s.saveState()
@@ -128,7 +140,7 @@ func (s *Stream) abandon(sub *subscription, reason string) {
 func (s *Stream) watch(ctx context.Context) error {
 	for _, sub := range slices.Clone(s.state.Subscriptions) {
 		sub.quiet++
-		limit := int(3*sub.KeepAlive/tick) + 1 + s.options.Patience
+		limit := int(3*max(sub.KeepAlive, tick)/tick) + 1 + s.options.Patience
 		if sub.quiet < limit {
 			continue
 		}

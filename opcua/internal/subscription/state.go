@@ -1,16 +1,19 @@
 package subscription
 
 import (
-	"encoding/binary"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/uabridge/uabridge/opcua/internal/ledger"
 )
 
-// The keys of Round.State. They and their JSON are part of the data folder's format.
+// The keys of Update.State. They and their JSON are part of the data folder's format.
 const (
+	SessionKey = "session"
 	stateKey   = "subscriptions"
 	itemPrefix = "item/" // followed by the handle, in eight hexadecimal digits
 )
@@ -20,43 +23,42 @@ type state struct {
 	StartMS       int64           `json:"start_ms"` // the server's StartTime when they were created
 	Subscriptions []*subscription `json:"subscriptions"`
 	Serial        uint32          `json:"serial"` // the last serial given to a subscription
-	Handle        uint32          `json:"handle"` // the last handle given to an item
-	// LostMS opens a gap for all items; it is closed once they have been created anew.
-	LostMS int64 `json:"lost_ms,omitempty"`
+	// Items have the handles above FirstHandle and up to Handle. They start at random, so that
+	// another client's values are recognised.
+	FirstHandle uint32 `json:"first_handle,omitempty"`
+	Handle      uint32 `json:"handle"`
 	// NoTransferMS is when the server last showed that it can't transfer subscriptions.
 	NoTransferMS int64 `json:"no_transfer_ms,omitempty"`
 	// TransferDrops counts the connections that ended during a transfer, since one last worked.
 	TransferDrops int `json:"transfer_drops,omitempty"`
+
+	Ledger *ledger.State `json:"ledger"` // format 1 had LostMS here and in the rows instead
+	Writer writer        `json:"writer"`
+	LostMS int64         `json:"lost_ms,omitempty"`
 }
 
 type subscription struct {
 	Serial     uint32        `json:"serial"` // ours: a restarted server reuses its ids
 	ID         uint32        `json:"id"`
 	Publishing time.Duration `json:"publishing"`
+	Fastest    time.Duration `json:"fastest,omitempty"` // the server won't publish more often
 	KeepAlive  time.Duration `json:"keep_alive"`
 	Lifetime   time.Duration `json:"lifetime"`
 	Durable    bool          `json:"durable,omitempty"`
 	Hold       time.Duration `json:"hold"` // that its lifetime was asked for
 
-	// The cursor. It moves only in a round that is kept before anything is acknowledged.
-	taken      sequence
-	completeMS int64 // when the server last said that it had nothing more to send
+	// The cursor. It moves only in an update that is kept before anything is acknowledged.
+	taken  sequence
+	ledger *ledger.Subscription
 
-	asked     time.Duration // the publishing interval last asked for
-	items     int
-	slowest   time.Duration // the longest sampling interval among its items
-	full      bool          // the server takes no more items for it
-	heard     bool          // it has answered a Publish on this connection
-	quiet     int           // ticks spent waiting since it last did
-	completes int           // how often it has run dry on this connection
-	wary      int           // until completes reaches this, queues may have overflowed unseen
-	counts    map[*row]int  // values an item since it last ran dry, while wary
-}
-
-// safeMS is the time up to which every value has arrived. A change waits for its sample, and the
-// sample for its turn in the queue.
-func (s *subscription) safeMS() int64 {
-	return s.completeMS - (s.slowest + s.Publishing).Milliseconds()
+	asked   pace // on this connection
+	items   int
+	full    bool // the server takes no more items for it
+	resumed bool // it comes from an earlier connection
+	heard   bool // it has answered a Publish on this one
+	quiet   int  // ticks spent waiting since it last did
+	drained int  // how often the server has had nothing more to send for it, on this connection
+	repeats int  // responses in a row whose numbers were behind the cursor
 }
 
 // row is an item as the server knows it.
@@ -66,38 +68,59 @@ type row struct {
 	ID       uint32        `json:"id,omitempty"`    // the server's id for it
 	Queue    uint32        `json:"queue,omitempty"` // as granted; 0 while its creation is unconfirmed
 	Sampling time.Duration `json:"sampling,omitempty"`
-	Hold     time.Duration `json:"hold"`              // that its queue was asked for
-	LostMS   int64         `json:"lost_ms,omitempty"` // opens a gap for this item alone
+	Hold     time.Duration `json:"hold"` // that its queue was asked for
+	// Unfiltered says that the server doesn't apply the Deadband. Format 1 asked it to.
+	Unfiltered bool  `json:"unfiltered,omitempty"`
+	LostMS     int64 `json:"lost_ms,omitempty"`
 
-	handle  uint32
-	sub     *subscription // nil: absent from the server
-	older   *row          // the row that this one replaces, while both exist
-	spokeIn int           // the last message that had a value of it, while it is being replaced
-	retire  int           // if not 0, it is deleted once its subscription's completes reaches this
-	stale   bool          // the server says that its node is gone
+	handle   uint32
+	sub      *subscription // nil: absent from the server
+	older    *row          // the row that this one replaces, while both exist
+	ledger   ledger.Item
+	spokeIn  int  // the last message that had a value of it, while it is being replaced
+	retire   int  // if not 0, it is deleted once its subscription has been drained so often
+	nodeGone bool // the server says so
+	unheard  bool // it was created on this connection, and has had no value yet
+	slowed   bool // slower sampling has been asked for on this connection
 }
 
 func (r *row) live() bool { return r.sub != nil && r.Queue > 0 }
 
 func (r *row) key() string { return fmt.Sprintf("%s%08x", itemPrefix, r.handle) }
 
-// load reads the state, the cursors and the items from the store.
-func (s *Stream) load() error {
-	err := s.store.Each(stateKey, func(_ string, value []byte) error { return json.Unmarshal(value, &s.state) })
-	if err != nil {
+// grant takes what the server has granted for a row.
+func (r *row) grant(queue uint32, sampling time.Duration) {
+	r.Queue, r.Sampling = queue, sampling
+	r.ledger.Queue, r.ledger.Sampling = queue, sampling.Milliseconds()
+	if r.Fields != nil {
+		r.ledger.Sampling = 0
+	}
+	if !r.Signal {
+		r.sub.ledger.Watch(&r.ledger)
+	}
+}
+
+// StoredStartMS returns the StartTime that the server had when the stored subscriptions were created.
+func StoredStartMS(store Store) (int64, error) {
+	var st state
+	err := st.load(store)
+	return st.StartMS, err
+}
+
+func (st *state) load(store Store) error {
+	if err := store.Each(stateKey, func(_ string, value []byte) error { return json.Unmarshal(value, st) }); err != nil {
 		return fmt.Errorf("read the stored subscriptions: %w", err)
 	}
-	bySerial := map[uint32]*subscription{}
-	for _, sub := range s.state.Subscriptions {
-		bySerial[sub.Serial] = sub
+	return nil
+}
+
+// load reads the state, the cursor and the items from the store, and opens the ledger.
+func (s *Stream) load(now ledger.Moment) error {
+	if err := s.state.load(s.store); err != nil {
+		return err
 	}
-	for cursor := s.store.Cursor(); len(cursor) >= cursorSize; cursor = cursor[cursorSize:] {
-		if sub := bySerial[binary.BigEndian.Uint32(cursor)]; sub != nil {
-			sub.taken = sequence(binary.BigEndian.Uint32(cursor[4:]))
-			sub.completeMS = int64(binary.BigEndian.Uint64(cursor[8:]))
-		}
-	}
-	return s.store.Each(itemPrefix, func(key string, value []byte) error { // in the order of their handles
+	var rows []*row
+	err := s.store.Each(itemPrefix, func(key string, value []byte) error { // in the order of their handles
 		handle, err := strconv.ParseUint(strings.TrimPrefix(key, itemPrefix), 16, 32)
 		r := &row{handle: uint32(handle)}
 		if err == nil {
@@ -106,31 +129,54 @@ func (s *Stream) load() error {
 		if err != nil {
 			return fmt.Errorf("read the stored %s: %w", key, err)
 		}
-		r.sub, s.state.Handle = bySerial[r.Serial], max(s.state.Handle, r.handle) // damage may have taken the state
-		s.add(r)
+		rows = append(rows, r)
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	s.ledger = ledger.New(s.state.takeLedger(rows), now)
+	positions, bySerial := parseCursor(s.store.Cursor()), map[uint32]*subscription{}
+	for _, sub := range s.state.Subscriptions {
+		at := positions[sub.Serial]
+		sub.taken, sub.ledger, sub.resumed = at.taken, s.ledger.Resume(at.mark), true
+		sub.ledger.Grant(sub.Publishing.Milliseconds(), sub.KeepAlive.Milliseconds())
+		bySerial[sub.Serial] = sub
+	}
+	for _, r := range rows {
+		r.sub, s.state.Handle = bySerial[r.Serial], max(s.state.Handle, r.handle) // damage may have taken the state
+		s.add(r)
+		if r.sub != nil {
+			r.grant(r.Queue, r.Sampling)
+		}
+	}
+	return nil
 }
 
-// cursorSize is one subscription's part of a cursor: serial, sequence number and completeMS.
-const cursorSize = 16
-
-func (s *Stream) saveCursor() {
-	cursor := make([]byte, 0, cursorSize*len(s.state.Subscriptions))
-	for _, sub := range s.state.Subscriptions {
-		cursor = binary.BigEndian.AppendUint32(cursor, sub.Serial)
-		cursor = binary.BigEndian.AppendUint32(cursor, uint32(sub.taken))
-		cursor = binary.BigEndian.AppendUint64(cursor, uint64(sub.completeMS))
+// takeLedger returns the ledger's stored state, or makes one of format 1's open gaps.
+func (st *state) takeLedger(rows []*row) ledger.State {
+	stored := cmp.Or(st.Ledger, &ledger.State{})
+	if st.Ledger == nil {
+		stored.Reopen(st.LostMS, "")
 	}
-	s.round.Cursor = cursor
+	for _, r := range rows {
+		if st.Ledger == nil {
+			stored.Reopen(r.LostMS, r.Key)
+		}
+		r.LostMS = 0
+	}
+	st.LostMS = 0
+	stored.EachMoment(st.Writer.carryOver)
+	return *stored
 }
 
 func (s *Stream) saveState() {
-	s.round.set(stateKey, mustJSON(s.state))
+	s.state.Ledger, s.state.Writer = new(s.ledger.State()), thisWriter()
+	s.update.set(stateKey, mustJSON(s.state))
 	s.saveCursor()
 }
 
-func (s *Stream) saveRow(r *row) { s.round.set(r.key(), mustJSON(r)) }
+func (s *Stream) saveRow(r *row) { s.update.set(r.key(), mustJSON(r)) }
 
 // add makes r its key's current row.
 func (s *Stream) add(r *row) {
@@ -139,7 +185,6 @@ func (s *Stream) add(r *row) {
 	s.rows[r.handle] = r
 	if r.sub != nil {
 		r.sub.items++
-		r.sub.slowest = max(r.sub.slowest, r.Interval, r.Sampling)
 	}
 }
 
@@ -157,7 +202,7 @@ func (s *Stream) forget(r *row) {
 	}
 	r.detach()
 	delete(s.rows, r.handle)
-	s.round.set(r.key(), nil)
+	s.update.set(r.key(), nil)
 }
 
 // detach marks a row as absent from the server.
@@ -165,7 +210,7 @@ func (r *row) detach() {
 	if r.sub != nil {
 		r.sub.items--
 	}
-	r.sub, r.Serial, r.ID, r.Queue, r.stale, r.retire = nil, 0, 0, 0, false, 0
+	r.sub, r.Serial, r.ID, r.Queue, r.nodeGone, r.unheard, r.retire = nil, 0, 0, 0, false, false, 0
 }
 
 // mustJSON encodes this package's own plain types, which can't fail.

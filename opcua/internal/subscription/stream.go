@@ -3,12 +3,12 @@ package subscription
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/gopcua/opcua/ua"
 	"github.com/rs/zerolog"
 
+	"github.com/uabridge/uabridge/opcua/internal/ledger"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 	"github.com/uabridge/uabridge/opcua/internal/session"
 	"github.com/uabridge/uabridge/opcua/internal/space"
@@ -21,8 +21,9 @@ const (
 	window = 3
 	// tick is the step in which silence is counted, and the keep-alive period that we ask for.
 	tick = time.Second
-	// maxLead is how far our idea of the server's clock may run ahead of its publish times.
-	maxLead = 30 * time.Second
+	// cursorEvery is how often a subscription with nothing to say stores its mark, which is where a gap
+	// after a crash would start.
+	cursorEvery = 10 * time.Minute
 )
 
 // Options tune a Stream.
@@ -31,7 +32,9 @@ type Options struct {
 	Patience int           // added seconds of silence to bear, for a slow link
 	Report   func(Report)  // called from Run whenever the report changes
 	Stale    func()        // called from Run once resumed, and when a node or subscription is gone: Want must follow
-	Log      zerolog.Logger
+	// Renews reports whether a changed label calls for the current value again, which only a new item brings.
+	Renews func(before, after string) bool
+	Log    zerolog.Logger
 }
 
 // Stream is the subscriptions of one connection.
@@ -43,25 +46,29 @@ type Stream struct {
 	wanted  chan []Item
 
 	state   state
+	ledger  *ledger.Ledger
 	rows    map[uint32]*row // by handle
 	current map[string]*row // by key: the newest row
 	plan    plan
 	leaving []*row // rows to delete from the server, each once its retire is reached
-	perCall int    // items that the server takes in one call
+	awaited []awaited
+	perCall int // items that the server takes in one call
 
-	round    Round
-	decoders []*reader.Decoder // one a notification of the round, as each reuses its buffers
-	decoded  int               // how many of them the round uses
-	messages int               // counts notifications taken
-	acks     []*ua.SubscriptionAcknowledgement
-	pending  []*ua.SubscriptionAcknowledgement // move to acks only when the round is durable
-	replies  chan session.Reply
-	out      int // Publish requests not yet answered
-	window   int
+	update      Update
+	cursorSaved time.Time
+	gatherUntil time.Time
+	completeMS  int64             // of the last verdict that the store was given
+	decoders    []*reader.Decoder // one a notification of the update, as each reuses its buffers
+	decoded     int               // how many of them the update uses
+	messages    int               // counts notifications taken
+	acks        []*ua.SubscriptionAcknowledgement
+	pending     []*ua.SubscriptionAcknowledgement // move to acks only when the update is durable
+	replies     chan session.Reply
+	posted      []int64 // when each unanswered Publish request was sent; servers answer the oldest first
+	window      int
 
-	clockMS int64 // the server's clock at clockAt
-	clockAt time.Time
-	report  Report
+	report        Report
+	reportedFills int64
 }
 
 // New reads a source's stored subscriptions, to go on with them on a session.
@@ -69,13 +76,12 @@ func New(sess *session.Session, sp *space.Space, store Store, options Options) (
 	s := &Stream{
 		options: options, session: sess, space: sp, store: store, wanted: make(chan []Item, 1),
 		rows: map[uint32]*row{}, current: map[string]*row{}, perCall: maxPerCall,
-		replies: make(chan session.Reply, window), window: window,
+		replies: make(chan session.Reply, window), window: window, cursorSaved: time.Now(),
 	}
 	if limit := sp.Server().Limits.MaxMonitoredItemsPerCall; limit > 0 {
 		s.perCall = min(limit, maxPerCall)
 	}
-	s.clockMS, s.clockAt = time.Now().Add(sp.Server().Skew).UnixMilli(), time.Now()
-	return s, s.load()
+	return s, s.load(ledger.Moment{Server: time.Now().Add(sp.Server().Skew).UnixMilli(), Ours: steadyMS(), Run: processRun})
 }
 
 // Items returns the stored items. It may be called only before Run.
@@ -112,7 +118,7 @@ func (s *Stream) Run(ctx context.Context) error {
 	}
 }
 
-// step does one piece of work, keeps its round, and only then acknowledges.
+// step does one piece of work, keeps its update, and only then acknowledges.
 func (s *Stream) step(ctx context.Context, ticks <-chan time.Time) error {
 	err := s.post()
 	if err != nil {
@@ -132,79 +138,74 @@ func (s *Stream) step(ctx context.Context, ticks <-chan time.Time) error {
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	if err != nil {
+	if err != nil || s.gathering() {
 		return err
 	}
 	return s.keep(ctx)
 }
 
-// keep makes the round durable, which frees its notifications to be acknowledged.
+// keep adds the ledger's verdict to the update and makes that durable, which frees its notifications
+// to be acknowledged.
 func (s *Stream) keep(ctx context.Context) error {
-	if !s.round.empty() {
-		start := time.Now()
-		if err := s.store.Keep(ctx, &s.round); err != nil {
+	s.checkFirstValues()
+	verdict, changed := s.ledger.Verdict()
+	s.update.Verdict = verdict
+	if changed {
+		s.saveState()
+	} else if s.update.Cursor != nil || len(s.state.Subscriptions) > 0 && time.Since(s.cursorSaved) > cursorEvery {
+		s.saveCursor()
+	}
+	if !s.update.Empty() || verdict.CompleteMS != s.completeMS || s.update.Wants != nil {
+		if err := s.store.Keep(ctx, &s.update); err != nil {
 			return err
 		}
-		s.noteAbsence(time.Since(start))
+	}
+	for _, decoder := range s.decoders[:s.decoded] {
+		decoder.Release()
 	}
 	s.acks = append(s.acks, s.pending...)
-	s.pending, s.decoded = s.pending[:0], 0
-	s.round.reset()
+	s.pending, s.decoded, s.completeMS = s.pending[:0], 0, verdict.CompleteMS
+	s.update.reset()
+	s.reportRates()
 	return nil
 }
 
 // post tops up the Publish requests. They carry the acknowledgements.
 func (s *Stream) post() error {
-	for ; s.out < s.window && len(s.state.Subscriptions) > 0; s.out++ {
+	for len(s.posted) < s.window && len(s.state.Subscriptions) > 0 {
+		now := steadyMS()
 		if err := s.session.Post(&ua.PublishRequest{SubscriptionAcknowledgements: s.acks}, s.replies); err != nil {
 			return err
 		}
-		s.acks = nil
+		s.acks, s.posted = nil, append(s.posted, now)
 	}
 	return nil
 }
 
-// noteLastContact stores how far keep-alives have vouched for the data, which no round does, so
-// that a later gap starts no earlier than it must. Failing to costs only that precision.
+// noteLastContact stores how far keep-alives have vouched for the data, so that a later gap starts no
+// earlier than it must, and the gaps that were waiting to be merged. After a failure the next
+// connection has what was stored before, and so announces no less.
 func (s *Stream) noteLastContact(ctx context.Context) {
-	if !s.round.empty() || len(s.state.Subscriptions) == 0 {
+	if !s.update.Empty() || len(s.state.Subscriptions) == 0 {
 		return // the cursors have passed values that weren't kept
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
+	s.ledger.Stop()
 	s.saveCursor()
-	if err := s.store.Keep(ctx, &s.round); err != nil {
+	if err := s.keep(ctx); err != nil {
 		s.options.Log.Debug().Err(err).Msg("the time of the last keep-alive wasn't stored")
 	}
 }
 
-// notePublished moves the clock on by a publish time. That may have waited for us, so it sets the
-// clock back only when the server's has jumped or drifted.
-func (s *Stream) notePublished(ms int64) {
-	if now := s.nowMS(); ms > now || ms > 0 && ms < now-maxLead.Milliseconds() {
-		s.clockMS, s.clockAt = ms, time.Now()
-	}
-}
-
-// nowMS is the server's clock, carried forward by our monotonic one. Gaps end at it, so it errs
-// towards being late.
-func (s *Stream) nowMS() int64 { return s.clockMS + time.Since(s.clockAt).Milliseconds() + 1 }
+// nowMS is the server's clock.
+func (s *Stream) nowMS() int64 { return s.ledger.ServerMS(steadyMS()) }
 
 // call makes a request and returns its response as type R.
 func call[R ua.Response](ctx context.Context, s *Stream, request ua.Request) (R, error) {
-	asked := time.Now()
 	response, err := s.session.Call(ctx, request)
-	typed, ok := response.(R)
-	if err != nil {
-		return typed, err
-	}
-	if !ok {
-		return typed, fmt.Errorf("the server answered %T with %T", request, response)
-	}
-	if header := typed.Header(); header != nil && header.Timestamp.UnixMilli() > 0 {
-		s.clockMS, s.clockAt = header.Timestamp.UnixMilli(), asked
-	}
-	return typed, nil
+	typed, _ := response.(R) // the session has checked it
+	return typed, err
 }
 
 // refusal returns the status with which the server refused one request on a session that is

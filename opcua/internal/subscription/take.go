@@ -1,11 +1,9 @@
 package subscription
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/gopcua/opcua/ua"
 
@@ -19,15 +17,16 @@ const (
 	refreshEndEvent   = `"i=2788"`
 )
 
-// take puts a notification and the cursor that passes it into the round.
+// take puts a notification and the cursor that passes it into the update.
 func (s *Stream) take(ctx context.Context, sub *subscription, message reader.Message) error {
 	s.acknowledgeLater(sub, message.Sequence)
-	if s.decoded == len(s.decoders) {
-		s.decoders = append(s.decoders, s.space.Decoder())
-	}
-	notification, err := s.decoders[s.decoded].Decode(ctx, message)
+	notification, err := s.decoder().Decode(ctx, message)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(notification.Values, func(v reader.Value) bool { return !s.ours(v.Handle) }) ||
+		slices.ContainsFunc(notification.Events, func(e reader.Event) bool { return !s.ours(e.Handle) }) {
+		return s.leaveSession(ctx)
 	}
 	if sub.taken.ahead(message.Sequence) > 0 {
 		s.decoded++
@@ -36,8 +35,8 @@ func (s *Stream) take(ctx context.Context, sub *subscription, message reader.Mes
 		s.takeEvents(sub, notification.Events, message.PublishMS)
 		if notification.Unreadable != nil {
 			s.options.Log.Debug().Err(notification.Unreadable).Msg("part of a notification is unreadable")
-			s.round.Unreadable = append(s.round.Unreadable, message.Body)
-			s.round.lose(Undecodable, sub.safeMS(), s.nowMS(), nil)
+			s.update.Unreadable = append(s.update.Unreadable, message.Body)
+			sub.ledger.Unreadable("")
 		}
 		sub.taken = sequence(message.Sequence)
 		s.saveCursor()
@@ -51,9 +50,28 @@ func (s *Stream) take(ctx context.Context, sub *subscription, message reader.Mes
 	return nil
 }
 
+// decoder returns one whose buffers the update doesn't use yet.
+func (s *Stream) decoder() *reader.Decoder {
+	if s.decoded == len(s.decoders) {
+		decoder := s.space.Decoder()
+		decoder.ShapeOf = func(handle uint32) reader.Shape {
+			if r := s.rows[handle]; r != nil {
+				return r.Shape
+			}
+			return 0
+		}
+		s.decoders = append(s.decoders, decoder)
+	}
+	return s.decoders[s.decoded]
+}
+
+func (s *Stream) ours(handle uint32) bool {
+	return handle > s.state.FirstHandle && handle <= s.state.Handle
+}
+
 // justTransferred reports whether a notice of transfer can be about our own.
 func (s *Stream) justTransferred(sub *subscription) bool {
-	return s.report.Resumed == Transferred && sub.completes <= window
+	return s.report.Resumed == Transferred && sub.drained <= window
 }
 
 func (s *Stream) takeValues(sub *subscription, values []reader.Value, message reader.Message) {
@@ -64,29 +82,55 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 			}
 		}
 	}
-	first := len(s.round.Samples)
-	var undecodable []*Item
+	var (
+		first      *reader.Value // of the present value's leaves
+		earliestMS int64
+		unreadable bool
+	)
+	completeMS := sub.ledger.CompleteMS()
 	for i := range values {
 		value := &values[i]
 		r := s.rows[value.Handle]
-		if r == nil || r.older != nil && r.shadowed(s.messages) {
+		if r == nil || r.sub != sub {
+			continue
+		}
+		if !value.FollowsLeaf(first) {
+			first, earliestMS = value, completeMS
+			if r.unheard {
+				earliestMS, r.unheard = 0, false
+			}
+			s.countValue(r, value.Status)
+		}
+		if r.older != nil && r.shadowed(s.messages) {
 			continue
 		}
 		if value.Kind == reader.Undecodable && !r.Signal {
-			undecodable = append(undecodable, &r.Item)
+			sub.ledger.Unreadable(r.Key)
+			unreadable = true
 		}
-		if ua.StatusCode(value.Status) == ua.StatusBadNodeIDUnknown && !r.stale {
-			r.stale = true
-			s.options.Stale()
-		}
-		s.round.Samples = append(s.round.Samples, Sample{&r.Item, value, message.PublishMS})
+		s.update.Samples = append(s.update.Samples, Sample{&r.Item, value, earliestMS, message.PublishMS})
 	}
-	if undecodable != nil {
-		s.round.Unreadable = append(s.round.Unreadable, message.Body)
-		s.round.lose(Undecodable, sub.safeMS(), s.nowMS(), undecodable)
+	if unreadable {
+		s.update.Unreadable = append(s.update.Unreadable, message.Body)
 	}
-	if sub.completes < sub.wary {
-		s.findFullQueues(sub, s.round.Samples[first:], cmp.Or(message.PublishMS, s.nowMS()))
+}
+
+// countValue tells the ledger of a value, and of what its status says about the item.
+func (s *Stream) countValue(r *row, status reader.Status) {
+	gone := ua.StatusCode(status) == ua.StatusBadNodeIDUnknown && !r.nodeGone
+	if gone {
+		r.nodeGone = true
+		s.options.Stale()
+	}
+	if r.Signal {
+		return
+	}
+	r.sub.ledger.Value(&r.ledger, r.Key)
+	if status.Overflow() {
+		r.sub.ledger.Overflow(&r.ledger, r.Key)
+	}
+	if gone && r.retire == 0 {
+		s.ledger.Miss(r.sub.ledger, &r.ledger, r.Key)
 	}
 }
 
@@ -107,8 +151,9 @@ func (s *Stream) takeEvents(sub *subscription, events []reader.Event, publishMS 
 		if r == nil {
 			continue
 		}
+		sub.ledger.Value(&r.ledger, r.Key)
 		if len(event.Fields) != len(r.Fields) {
-			s.round.lose(Undecodable, sub.safeMS(), s.nowMS(), []*Item{&r.Item})
+			sub.ledger.Unreadable(r.Key)
 			continue
 		}
 		var eventType []byte
@@ -117,48 +162,10 @@ func (s *Stream) takeEvents(sub *subscription, events []reader.Event, publishMS 
 		}
 		switch string(eventType) {
 		case overflowEvent:
-			s.round.lose(ServerOverflow, sub.safeMS(), s.nowMS(), []*Item{&r.Item})
+			sub.ledger.Overflow(&r.ledger, r.Key)
 		case refreshStartEvent, refreshEndEvent:
 		default:
-			s.round.Events = append(s.round.Events, Event{&r.Item, event.Fields, publishMS})
+			s.update.Events = append(s.update.Events, Event{&r.Item, event.Fields, publishMS})
 		}
-	}
-}
-
-// noteAbsence makes subscriptions wary when storing took so long that the server may have run
-// out of Publish requests.
-func (s *Stream) noteAbsence(took time.Duration) {
-	for _, sub := range s.state.Subscriptions {
-		if took > sub.Publishing*time.Duration(max(s.out, 1)) {
-			sub.wary = sub.completes + s.window + 1
-		}
-	}
-}
-
-// findFullQueues announces the items whose queues were full after an interruption. A queue of one
-// never sets the overflow bit, and asyncua sets it for no queue.
-func (s *Stream) findFullQueues(sub *subscription, samples []Sample, publishMS int64) {
-	if sub.counts == nil {
-		sub.counts = map[*row]int{}
-	}
-	away := time.Duration(publishMS-sub.completeMS) * time.Millisecond
-	var full []*Item
-	var last *reader.Value
-	for _, sample := range samples {
-		value, r := sample.Value, s.rows[sample.Value.Handle]
-		if value.Field != nil && last != nil && last.Handle == value.Handle && !slices.Equal(last.Field, value.Field) {
-			continue // a further leaf of the same structure
-		}
-		last = value
-		if value.Status.Overflow() {
-			sub.counts[r] = int(r.Queue) // the server has said so itself
-		}
-		sub.counts[r]++
-		if sub.counts[r] == int(r.Queue) && !r.Signal && away > r.Sampling*time.Duration(r.Queue)+sub.Publishing {
-			full = append(full, &r.Item)
-		}
-	}
-	if full != nil {
-		s.round.lose(ServerOverflow, sub.safeMS(), s.nowMS(), full)
 	}
 }

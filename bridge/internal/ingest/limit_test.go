@@ -1,11 +1,13 @@
-package source
+package ingest
 
 import (
 	"fmt"
 	"slices"
 	"testing"
 
-	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/rs/zerolog"
+
+	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/spool/spooltest"
@@ -18,12 +20,12 @@ func TestAServerThatInventsNamesGetsAGapAndItsOldNamesGoOn(t *testing.T) {
 	}
 	defer sp.Close()
 	for ms := int64(1000); ms <= 2000; ms += 1000 { // the second source knows only what the spool does
-		s := New(config.Source{Name: "line1"}, Options{Location: "acme", Spool: sp})
-		s.topicRoom = 10_000
+		s := New("line1", sp, Settings{Site: "acme"}, nil, zerolog.Nop())
+		s.topicLimit = 10_000
 		item := &opcua.Item{Key: "_raw.machine"}
 		for n := range 100 {
 			value := &opcua.Value{Kind: opcua.Number, JSON: []byte("1"), SourceMS: ms, Field: []string{fmt.Sprint("field", n)}}
-			if err := s.Keep(t.Context(), &opcua.Round{Samples: []opcua.Sample{{Item: item, Value: value}}}); err != nil {
+			if err := s.Keep(t.Context(), &opcua.Update{Samples: []opcua.Sample{{Item: item, Value: value, PublishMS: ms}}}); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -42,7 +44,9 @@ func TestAServerThatInventsNamesGetsAGapAndItsOldNamesGoOn(t *testing.T) {
 		if leaves := int64(len(s.tags[item.Key].leaves)); leaves != stored/(ms/1000) {
 			t.Errorf("%d leaves are kept for %d values", leaves, stored)
 		}
-		if !slices.Contains(s.Status().TagProblems, problemCrowded) {
+		var st status.Source
+		s.Describe(&st)
+		if !slices.Contains(st.TagProblems, problemTopicLimit) {
 			t.Error("the status doesn't say so")
 		}
 	}

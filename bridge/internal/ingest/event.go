@@ -1,4 +1,4 @@
-package source
+package ingest
 
 import (
 	"cmp"
@@ -11,10 +11,10 @@ import (
 )
 
 // addEvent adds an event's whole payload. Its key is its EventId, so its time is never shifted.
-func (s *Source) addEvent(c *commit, event *opcua.Event) {
-	t := s.tagOf(event.Item)
+func (in *Ingest) addEvent(c *commit, event *opcua.Event) {
+	t := in.tagOf(event.Item)
 	if t.topic == 0 {
-		s.register(t, &t.series, nil)
+		in.register(t, &t.series, nil)
 	}
 	ms := cmp.Or(event.Fields[tags.EventTime].MS, event.PublishMS)
 	data := strconv.AppendInt([]byte(`{"timestamp_ms":`), ms, 10)
@@ -28,5 +28,7 @@ func (s *Source) addEvent(c *commit, event *opcua.Event) {
 	if id := event.Fields[tags.EventID].JSON; string(id) != "null" {
 		data = entry.AppendExtra(data, entry.Key, []byte("["+string(id)+"]"))
 	}
-	s.add(c, t.topic, ms, data, true)
+	if !t.repeats(c, ms, data) {
+		in.append(c, &t.track, ms, ms, data)
+	}
 }

@@ -1,0 +1,151 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/uabridge/uabridge/bridge/internal/entry"
+	"github.com/uabridge/uabridge/bridge/internal/tags"
+	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/spool"
+	"github.com/uabridge/uabridge/uns"
+)
+
+// shownBytes is how much of a value the status shows.
+const shownBytes = 64
+
+// counts are what ingest has done.
+type counts struct {
+	stored, repeats, shifted, jumpedBack int64
+	proven                               bool // the complete mark has moved
+}
+
+// count notes a commit for the status, and says in the log when the server's clock starts to jump.
+func (in *Ingest) count(c counts) {
+	now, total := time.Now(), &in.status
+	in.values.Add(int(c.stored))
+	total.Repeats, total.Shifted, total.JumpedBack = total.Repeats+c.repeats, total.Shifted+c.shifted, total.JumpedBack+c.jumpedBack
+	if c.stored > 0 {
+		total.LastValueMS = now.UnixMilli()
+	}
+	if c.proven {
+		total.ProvenMS = now.UnixMilli()
+	}
+	if c.jumpedBack > 0 {
+		if now.Sub(in.jumped) > time.Hour {
+			in.log.Warn().Int64("values", c.jumpedBack).Msg("the server's clock jumped back: values whose times were used before are shifted")
+		}
+		in.jumped = now
+	}
+}
+
+// Announce stores _status.connected at each of the source's locations where that is a change.
+func (in *Ingest) Announce(ctx context.Context, connected bool) error {
+	c, data := &commit{}, []byte(strconv.FormatBool(connected))
+	return in.store(ctx, c, func() error {
+		for _, location := range in.settings.Locations {
+			topic := spool.Topic{Location: location, Source: in.name, Contract: uns.ContractStatus, Name: "connected", Kind: spool.KindStatus}
+			t, latest := in.loadTrack(topic)
+			t.topic, t.timedByUs = in.spool.Register(topic), true
+			if string(latest) != string(data) {
+				in.addEntry(c, &t, time.Now().UnixMilli(), data)
+			}
+			in.unloadTrack(&t)
+		}
+		return nil
+	})
+}
+
+// Want takes the tags that the status lists, and for those that are held back the reason.
+func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]string) error {
+	if err := in.load(ctx); err != nil {
+		return err
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, t := range in.wanted {
+		t.listed = false
+	}
+	in.wanted, in.held = make([]*tag, len(items)), held
+	for i := range items {
+		in.wanted[i] = in.tagByKey(&items[i])
+		in.wanted[i].listed = true
+	}
+	slices.SortFunc(in.wanted, func(a, b *tag) int {
+		return cmp.Or(strings.Compare(a.location, b.location), strings.Compare(a.name, b.name))
+	})
+	return nil
+}
+
+// Describe fills in ingest's part of a source's status.
+func (in *Ingest) Describe(st *status.Source) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	total := &in.status
+	st.Repeats, st.Shifted, st.JumpedBack, st.LastValueMS, st.ProvenMS = total.Repeats, total.Shifted, total.JumpedBack, total.LastValueMS, total.ProvenMS
+	st.Values, st.ValuesPerSecond = in.values.Read()
+	if st.JumpedBack > 0 && time.Since(in.jumped) < 24*time.Hour {
+		st.Warnings = append(st.Warnings, fmt.Sprintf("the server's clock jumped back: %d values are older than the ones before them", st.JumpedBack))
+	} else if st.Shifted >= 100 && st.Shifted*20 >= st.Values && !in.settings.ServerTime {
+		st.Warnings = append(st.Warnings, fmt.Sprintf("%d values shared a timestamp with the one before and were shifted: try `timestamp: server`", st.Shifted))
+	}
+	if in.overTopicLimit() {
+		st.TagProblems = append(st.TagProblems, problemTopicLimit)
+	}
+	for _, t := range in.wanted {
+		if !isGood(t.quality) || in.held[t.key] != "" {
+			st.BadTags++
+		}
+	}
+}
+
+// isGood holds for GoodLocalOverride and its like, too.
+func isGood(quality string) bool { return strings.HasPrefix(quality, good) }
+
+// Tags adds the source's tags that match to page.Total, and to the page those that fall on it.
+func (in *Ingest) Tags(query status.TagQuery, page *status.TagPage) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	search := strings.ToLower(query.Search)
+	has := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
+	all := has(in.name)
+	for _, t := range in.wanted {
+		for _, s := range t.rows() {
+			quality := s.quality
+			if !isGood(t.quality) {
+				quality = t.quality
+			}
+			if query.Bad && isGood(quality) || !all && !has(s.name) && !has(t.node.String()) {
+				continue
+			}
+			page.Total++
+			if page.Total > query.Offset && len(page.Tags) < query.Limit {
+				page.Tags = append(page.Tags, in.row(t, s, quality))
+			}
+		}
+	}
+}
+
+// rows returns a structure's leaves by name, or else the tag itself.
+func (t *tag) rows() []*series {
+	if t.leaves == nil {
+		return []*series{&t.series}
+	}
+	return slices.SortedFunc(maps.Values(t.leaves), func(a, b *series) int { return strings.Compare(a.name, b.name) })
+}
+
+func (in *Ingest) row(t *tag, s *series, quality string) status.Tag {
+	latest, _ := in.spool.LatestOf(s.stored)
+	value, _ := entry.Split(latest.Data, nil)
+	return status.Tag{
+		Source: in.name, Name: s.name, Node: t.node.String(), Unit: tags.ParseLabel(t.label).Unit,
+		Value: string(value[:min(len(value), shownBytes)]), TimestampMS: latest.Original, Quality: quality, Problem: in.held[t.key],
+	}
+}

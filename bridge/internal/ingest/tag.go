@@ -1,0 +1,208 @@
+package ingest
+
+import (
+	"encoding/binary"
+	"math"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/uabridge/uabridge/bridge/internal/entry"
+	"github.com/uabridge/uabridge/bridge/internal/tags"
+	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/spool"
+	"github.com/uabridge/uabridge/uns"
+)
+
+// tag is what ingest knows of one item's key.
+type tag struct {
+	series
+	key      string
+	location string
+	node     opcua.NodeID
+	label    string
+	listed   bool               // in the last call of Want
+	leaves   map[string]*series // of a structure, by leafOf's form of their paths
+
+	// Its timestamps, and how they relate to the server's clock.
+	newest, newestAt int64         // the last one, and when the server first sent it
+	before           int64         // the last one before the present claim
+	lag              int64         // no less than how far they are behind
+	changed          time.Duration // the uptime when a change last showed that; 0 if none has
+	claim            uint32        // under which newest came
+}
+
+// A kind is what a topic's values are in JSON. A Boolean counts as a number, as UMH's historian has it.
+type kind uint8
+
+const (
+	noKind kind = iota
+	numbers
+	texts
+	objects
+)
+
+var kindSuffixes = [...]string{numbers: "--number", texts: "--text", objects: "--object"}
+
+// series is a tag or a leaf of one.
+type series struct {
+	track
+	name      string
+	known     bool // it has had a value or a quality
+	kind      kind
+	quality   string
+	qualities *track  // nil until it is needed
+	number    float64 // the last one stored, for a deadband; NaN if there is none
+	other     *series // for values of another kind, and so on
+}
+
+func (in *Ingest) topic(t *tag, name string) spool.Topic {
+	_, contract, _ := tags.SplitKey(t.key)
+	return spool.Topic{Location: t.location, Source: in.name, Contract: contract, Name: name}
+}
+
+func (in *Ingest) qualityTrack(location, name string) *track {
+	topic := spool.Topic{Location: location, Source: in.name, Contract: uns.ContractQuality, Name: name, Kind: spool.KindQuality}
+	t, _ := in.loadTrack(topic)
+	t.topic = in.spool.Register(topic)
+	return &t
+}
+
+func (in *Ingest) loadSeries(t *tag, name string) series {
+	s := series{name: name, quality: good, number: math.NaN()}
+	if latest, ok := in.spool.Latest(t.location, uns.ContractQuality, name); ok {
+		text, _ := entry.Split(latest.Data, nil)
+		s.known, s.quality = true, strings.Trim(string(text), `"`)
+	}
+	var data []byte
+	if s.track, data = in.loadTrack(in.topic(t, name)); len(data) == 0 {
+		return s
+	}
+	s.known = true
+	switch text, _ := entry.Split(data, nil); data[0] {
+	case '"':
+		s.kind = texts
+	case '{':
+		s.kind = objects
+	default:
+		s.kind = numbers
+		if number, err := strconv.ParseFloat(string(text), 64); err == nil {
+			s.number = number
+		}
+	}
+	return s
+}
+
+// seriesOfKind returns s if its topic has values of that kind, or none yet. Otherwise they get a topic
+// of their own: a number that turns to text halts UMH's historian.
+func (in *Ingest) seriesOfKind(t *tag, s *series, of opcua.Kind) *series {
+	want := numbers
+	switch of {
+	case opcua.Text:
+		want = texts
+	case opcua.Object:
+		want = objects
+	}
+	if s.kind == noKind {
+		s.kind = want
+	}
+	at := s
+	for ; at.kind != want; at = at.other {
+		if at.other == nil {
+			at.other = new(in.loadSeries(t, s.name+kindSuffixes[want]))
+			at.other.kind = want
+		}
+	}
+	return at
+}
+
+func (in *Ingest) tagOf(item *opcua.Item) *tag {
+	if t, ok := item.Cache.(*tag); ok {
+		return t
+	}
+	t := in.tagByKey(item)
+	if t.node != item.Node || t.label != item.Label { // which brings other headers
+		t.node, t.label = item.Node, item.Label
+		t.unregister()
+		for _, leaf := range t.leaves {
+			leaf.unregister()
+		}
+	}
+	item.Cache = t
+	return t
+}
+
+func (s *series) unregister() {
+	for ; s != nil; s = s.other {
+		s.topic = 0
+	}
+}
+
+// tagByKey finds or makes an item's tag.
+func (in *Ingest) tagByKey(item *opcua.Item) *tag {
+	t := in.tags[item.Key]
+	if t == nil {
+		t = &tag{key: item.Key, location: in.locationOf(item.Key), node: item.Node, label: item.Label}
+		t.series = in.loadSeries(t, tags.Name(item.Key))
+		t.newest = t.original
+		in.tags[item.Key] = t
+	}
+	return t
+}
+
+func (in *Ingest) locationOf(key string) string {
+	place, _, _ := tags.SplitKey(key)
+	if place == "" {
+		place = in.name
+	}
+	return unique.Make(in.settings.Site + "." + place).Value()
+}
+
+// leafOf finds or makes a structure's leaf. A source that is over its limit doesn't keep a new one.
+func (in *Ingest) leafOf(t *tag, path []string, overLimit bool) *series {
+	var room [128]byte
+	id := room[:0]
+	for _, field := range path {
+		id = append(binary.AppendUvarint(id, uint64(len(field))), field...)
+	}
+	if leaf := t.leaves[string(id)]; leaf != nil {
+		return leaf
+	}
+	name := t.name
+	for _, field := range path {
+		name += "." + uns.Escape(field)
+	}
+	leaf := in.loadSeries(t, name)
+	if overLimit && !leaf.known {
+		return &leaf
+	}
+	if t.leaves == nil {
+		t.leaves = map[string]*series{}
+	}
+	t.leaves[string(id)] = &leaf
+	return &leaf
+}
+
+// register gives a series its topic: an event's if v is nil. A tag has its declared type, and a leaf or
+// a value of another kind the value's.
+func (in *Ingest) register(t *tag, s *series, v *opcua.Value) {
+	label, topic := tags.ParseLabel(t.label), in.topic(t, s.name)
+	topic.Node, topic.Type, topic.Unit, topic.Description = t.node.String(), label.Type, label.Unit, label.Description
+	switch {
+	case v == nil:
+		topic.Kind = spool.KindEvent
+	case s != &t.series && v.Array:
+		topic.Type = v.Type + "[]"
+	case s != &t.series:
+		topic.Type = v.Type
+	}
+	s.topic = in.spool.Register(topic)
+}
+
+// Renews reports whether a tag's current value must go out again when its label changes.
+func Renews(before, after string) bool {
+	a, b := tags.ParseLabel(before), tags.ParseLabel(after)
+	return a.Type != b.Type || a.Unit != b.Unit || a.Description != b.Description || a.Style != b.Style || !reflect.DeepEqual(a.Rules, b.Rules)
+}

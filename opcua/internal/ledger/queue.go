@@ -1,0 +1,193 @@
+package ledger
+
+const (
+	// rateWindow is about how long an item's values are counted for its rate.
+	rateWindow = 2000
+	// rateMemory is how long a rate is remembered at least, and half of how long at most.
+	rateMemory = 600_000
+)
+
+// Item is a monitored item. The caller owns it, and sets what the server granted.
+type Item struct {
+	Queue    uint32 // values
+	Sampling int64  // 0: every change
+
+	count  uint32 // its values since the server last had nothing more to send
+	recent uint32 // and since recentFrom
+	// recentFrom is by our clock, and 0 before its first value on this connection.
+	recentFrom int64
+}
+
+// Mark is how far a subscription's values have arrived. It is stored with them.
+type Mark struct {
+	Drained Moment // when the server last had nothing more to send
+	Carried uint32 // the most values that any item has delivered since
+}
+
+// Response is a notification or keep-alive that answered a Publish request.
+type Response struct {
+	PublishMS       int64 // by the server's clock; 0 if it doesn't say
+	Posted, Arrived int64 // the request and the response, by ours
+	More            bool  // the server has more to send
+}
+
+// Subscription is the evidence about one subscription's queues.
+type Subscription struct {
+	ledger *Ledger
+	mark   Mark
+
+	publishing, keepAlive int64
+	longestSilence        int64 // that a waiting request explains
+	slowest               int64 // sampling interval among its items
+	carried               uint32
+	arrived               int64 // by our clock, the response that set the mark; 0 on a new connection
+	delivering            []delivery
+	losing                []*OpenGap // they end when it is next drained
+}
+
+// delivery is an item that has had a value since the mark.
+type delivery struct {
+	*Item
+	key string
+}
+
+// Mark returns what must be stored with the values so far.
+func (s *Subscription) Mark() Mark { return s.mark }
+
+// Grant takes the subscription's publishing interval and keep-alive period.
+func (s *Subscription) Grant(publishing, keepAlive int64) {
+	s.publishing, s.keepAlive = publishing, keepAlive
+	s.longestSilence += s.silence() // a server may start its count anew
+}
+
+// silence allows a cycle more than a keep-alive period, as servers count differently, and jitter.
+func (s *Subscription) silence() int64 { return s.keepAlive + s.publishing*3/2 }
+
+// Watch takes an item that the server has granted or changed.
+func (s *Subscription) Watch(item *Item) { s.slowest = max(s.slowest, item.Sampling) }
+
+// CompleteMS is the server's time up to which every change has been sent. A change waits for its
+// sample, and the sample for its place in the queue.
+func (s *Subscription) CompleteMS() int64 { return s.complete(s.slowest).Server }
+
+func (s *Subscription) complete(sampling int64) Moment {
+	return s.mark.Drained.minus(sampling + s.publishing)
+}
+
+// Value takes one value or event of an item.
+func (s *Subscription) Value(item *Item, key string) {
+	if item.count == 0 {
+		s.delivering = append(s.delivering, delivery{item, key})
+	}
+	item.count++
+}
+
+// Overflow takes the server's word that an item's queue ran over.
+func (s *Subscription) Overflow(item *Item, key string) {
+	s.ledger.lose(s, ServerOverflow, s.complete(item.Sampling), key)
+}
+
+// Unreadable notes a value of an item, or of any for "", that couldn't be decoded.
+func (s *Subscription) Unreadable(key string) {
+	s.ledger.lose(s, Undecodable, s.complete(s.slowest), key)
+}
+
+// Hole notes a notification that never came, and that the server no longer has.
+func (s *Subscription) Hole() { s.ledger.lose(s, MessageLost, s.complete(s.slowest), "") }
+
+// Republished ends a notification that was asked for again. It doesn't say whether more was waiting.
+func (s *Subscription) Republished(now int64) {
+	s.ledger.now = s.ledger.clock.at(now)
+	s.judgeQueues(s.ledger.now.since(s.mark.Drained))
+}
+
+// Published ends a response, after its values.
+func (s *Subscription) Published(r Response) {
+	l := s.ledger
+	l.now = l.clock.read(r.PublishMS, r.Posted, r.Arrived)
+	s.measureRates(!r.More)
+	s.judgeQueues(s.unattended(r))
+	if r.More {
+		return
+	}
+	for _, d := range s.delivering {
+		d.count = 0
+	}
+	clear(s.delivering)
+	for _, gap := range s.losing {
+		gap.until = l.now
+	}
+	s.mark, s.carried, s.arrived = Mark{Drained: l.now}, 0, r.Arrived
+	s.delivering, s.losing, s.longestSilence = s.delivering[:0], nil, s.silence()
+}
+
+// unattended returns how long the queues may have gone without being emptied. A cycle with nothing
+// to send leaves no trace, so it counts as attended only if a request had reached the server by then
+// and no keep-alive is overdue.
+func (s *Subscription) unattended(r Response) int64 {
+	passed := s.ledger.now.since(s.mark.Drained)
+	if s.arrived == 0 || s.mark.Carried > 0 || passed > s.longestSilence {
+		return passed
+	}
+	// What delayed the last response may have delayed the request as well.
+	return min(passed, max(max(r.Posted, s.arrived)-s.mark.Drained.Ours, s.publishing))
+}
+
+// judgeQueues finds the items whose queues may have run over in so long a time.
+func (s *Subscription) judgeQueues(unattended int64) {
+	missedCycle := unattended > s.publishing*3/2
+	for _, d := range s.delivering {
+		s.mark.Carried = max(s.mark.Carried, s.carried+d.count)
+		if s.carried+d.count < d.Queue {
+			continue
+		}
+		lasts := d.Sampling * int64(d.Queue)
+		if s.ledger.state.Unsampled || lasts == 0 || unattended > lasts && (missedCycle || lasts < s.publishing) {
+			s.Overflow(d.Item, d.key)
+		}
+	}
+}
+
+// measureRates notices a server that queues more often than it samples, and how soon that fills a queue.
+func (s *Subscription) measureRates(drained bool) {
+	l := s.ledger
+	passed := l.now.since(s.mark.Drained)
+	for _, d := range s.delivering {
+		if from := l.now.Ours - passed; from-d.recentFrom > rateWindow {
+			d.recentFrom, d.recent = from, 0
+		}
+		values, within := int64(d.recent+d.count), l.now.Ours-d.recentFrom
+		if drained {
+			d.recent += d.count
+		}
+		// A first value, one that was being sampled at the mark, and jitter may come on top.
+		if (values-3)*d.Sampling > within*5/4 && !l.state.Unsampled {
+			l.state.Unsampled, l.changed = true, true
+		}
+		if l.state.Unsampled || d.Sampling == 0 {
+			l.fills.note(l.now.Ours, int64(d.Queue)*max(within, 1000)/values)
+		}
+	}
+}
+
+// shortest remembers the shortest length that was noted lately.
+type shortest struct {
+	recent, previous int64 // 0: none
+	began            int64
+}
+
+func (s *shortest) note(now, length int64) {
+	if now-s.began > rateMemory {
+		*s = shortest{previous: s.recent, began: now}
+	}
+	if s.recent == 0 || length < s.recent {
+		s.recent = max(length, 1)
+	}
+}
+
+func (s *shortest) length() int64 {
+	if s.previous == 0 {
+		return s.recent
+	}
+	return min(s.recent, s.previous)
+}

@@ -1,0 +1,86 @@
+package subscription
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"time"
+
+	"github.com/uabridge/uabridge/opcua/internal/ledger"
+)
+
+var (
+	processStart = time.Now()
+	processRun   = rand.Uint32() | 1
+)
+
+// steadyMS is the clock that the ledger calls ours. Setting the box's clock doesn't move it.
+func steadyMS() int64 { return processStart.UnixMilli() + time.Since(processStart).Milliseconds() }
+
+// writer says who stored a moment, and how far the box's clock had been set since that process began.
+type writer struct {
+	Run   uint32 `json:"run"`
+	SetMS int64  `json:"set_ms"`
+}
+
+func thisWriter() writer { return writer{processRun, time.Now().UnixMilli() - steadyMS()} }
+
+// carryOver moves a moment that w stored onto this process's steady clock, by way of the box's.
+func (w writer) carryOver(m *ledger.Moment) {
+	if w.Run != processRun {
+		m.Ours += w.SetMS - thisWriter().SetMS
+	}
+}
+
+// A position is one subscription's part of the cursor.
+type position struct {
+	taken sequence
+	mark  ledger.Mark
+}
+
+// A cursor is cursorTag and a row of varints: its writer, then serial and position of each
+// subscription. Format 1 had 16 bytes for each, and began with a serial's highest byte.
+const cursorTag = 0xFF
+
+func (s *Stream) saveCursor() {
+	w := thisWriter()
+	cursor := appendVarints(append(make([]byte, 0, 48), cursorTag), int64(w.Run), w.SetMS)
+	for _, sub := range s.state.Subscriptions {
+		mark := sub.ledger.Mark()
+		at := mark.Drained
+		cursor = appendVarints(cursor, int64(sub.Serial), int64(sub.taken), at.Server, at.Ours-at.Server, int64(at.Run^w.Run), int64(mark.Carried))
+	}
+	s.update.Cursor, s.cursorSaved = cursor, time.Now()
+}
+
+func appendVarints(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendVarint(b, n)
+	}
+	return b
+}
+
+// parseCursor returns the positions by serial.
+func parseCursor(cursor []byte) map[uint32]position {
+	positions := map[uint32]position{}
+	if len(cursor) == 0 || cursor[0] != cursorTag {
+		for ; len(cursor) >= 16; cursor = cursor[16:] {
+			drained := ledger.ByServer(int64(binary.BigEndian.Uint64(cursor[8:])))
+			positions[binary.BigEndian.Uint32(cursor)] = position{sequence(binary.BigEndian.Uint32(cursor[4:])), ledger.Mark{Drained: drained}}
+		}
+		return positions
+	}
+	cursor = cursor[1:]
+	next := func() int64 {
+		n, size := binary.Varint(cursor)
+		cursor = cursor[min(max(size, 1), len(cursor)):]
+		return n
+	}
+	w := writer{uint32(next()), next()}
+	for len(cursor) > 0 {
+		serial, taken, server := uint32(next()), sequence(next()), next()
+		mark := ledger.Mark{Drained: ledger.Moment{Server: server, Ours: server + next(), Run: uint32(next()) ^ w.Run}, Carried: uint32(next())}
+		w.carryOver(&mark.Drained)
+		positions[serial] = position{taken, mark}
+	}
+	return positions
+}

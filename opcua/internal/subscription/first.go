@@ -1,0 +1,78 @@
+package subscription
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gopcua/opcua/ua"
+
+	"github.com/uabridge/uabridge/opcua/internal/reader"
+)
+
+// An item gets firstValueWait for its first value, after a sampling interval of up to longestWait.
+const firstValueWait, longestWait = 2 * time.Second, 5 * time.Second
+
+// gatherFor is longer than a timestamp in whole seconds stands.
+const gatherFor = 1300 * time.Millisecond
+
+// awaited is a new item whose first value is due.
+type awaited struct {
+	*row
+	dueMS int64 // by the steady clock
+}
+
+func (s *Stream) awaitFirstValue(r *row) {
+	r.unheard = true
+	s.awaited = append(s.awaited, awaited{r, steadyMS() + (firstValueWait + min(r.Sampling, longestWait)).Milliseconds()})
+}
+
+// checkFirstValues marks the items that the server accepted and then kept silent about. Once the plan
+// has made its requests and none is awaited, it tells the ledger what is watched. The first values thus come no
+// later than the gap that they end, and show in which time it lies.
+func (s *Stream) checkFirstValues() {
+	s.awaited = slices.DeleteFunc(s.awaited, func(a awaited) bool {
+		silent := a.unheard && a.sub.ledger.Mark().Drained.Ours > a.dueMS
+		if silent {
+			s.addStatus(&a.Item, reader.Status(ua.StatusBadWaitingForInitialData))
+		}
+		return silent || !a.unheard
+	})
+	if s.plan.stage == planRemoving && len(s.leaving) == 0 {
+		s.update.Wants, s.plan.stage = s.wants(), planDone
+	}
+	if len(s.awaited) > 0 || s.plan.stage != planAwaiting {
+		return
+	}
+	var missing []string
+	for key, r := range s.current {
+		if !r.Signal && (r.sub == nil || r.nodeGone) {
+			missing = append(missing, key)
+		}
+	}
+	s.ledger.Watching(steadyMS(), missing)
+	s.awaited, s.plan.stage = nil, planRemoving
+}
+
+func (s *Stream) wants() func(key string) bool {
+	refused := make(map[string]bool, len(s.plan.refused))
+	for _, refusal := range s.plan.refused {
+		refused[refusal.Key] = true
+	}
+	return func(key string) bool { return s.current[key] != nil || refused[key] }
+}
+
+// gathering reports whether the update should wait for further notifications. A new data folder's
+// stale first values do, so that the Store can see which timestamps have frozen before it uses them.
+// Servers keep twice the window of unacknowledged notifications.
+func (s *Stream) gathering() bool {
+	if s.gatherUntil.IsZero() && s.state.Serial == 1 && slices.ContainsFunc(s.update.Samples, func(v Sample) bool { return v.Stale() }) {
+		s.gatherUntil = time.Now().Add(gatherFor)
+	}
+	return s.decoded > 0 && s.decoded < 2*window && time.Now().Before(s.gatherUntil)
+}
+
+// addStatus gives a tag a status that the server didn't send as a value.
+func (s *Stream) addStatus(item *Item, status reader.Status) {
+	now := s.nowMS()
+	s.update.Samples = append(s.update.Samples, Sample{item, &reader.Value{Status: status, Kind: reader.Null, ServerMS: now}, 0, now})
+}
