@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -48,8 +49,9 @@ type rig struct {
 	uns    string // further keys of uns, each after a comma
 	source string // the source's keys, from tags on
 
-	bridge *bridge.Bridge
-	stop   func()
+	bridge    *bridge.Bridge
+	stop      func()
+	stopError error // that Run should end with
 
 	mu       sync.Mutex
 	log      strings.Builder
@@ -139,8 +141,8 @@ func (r *rig) start() {
 	go func() { ended <- b.Run(ctx) }()
 	r.bridge, r.stop = b, sync.OnceFunc(func() {
 		cancel()
-		if err := <-ended; err != nil {
-			r.t.Error(err)
+		if err := <-ended; !errors.Is(err, r.stopError) {
+			r.t.Errorf("Run ended with %v", err)
 		}
 	})
 	r.t.Cleanup(r.stop)

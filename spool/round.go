@@ -20,6 +20,7 @@ type round struct {
 
 	values  []Stored
 	parts   []uint32 // each value's place in its batch
+	step    int      // values in the last confirmation
 	done    int      // so many are confirmed
 	orphans []Stored // their topic was lost to damage
 	data    []byte
@@ -48,7 +49,9 @@ func (r *Reader) Next(ctx context.Context, limit int) ([]Stored, error) {
 		if err != nil || idle {
 			return nil, err
 		}
-		if out.done == len(out.values) || out.from != from || out.overtakes != overtakes {
+		// A short rest would cost a thin link a round trip of its own.
+		rest := len(out.values) - out.done
+		if rest == 0 || out.more && rest < out.step/2 || out.from != from || out.overtakes != overtakes {
 			if err := s.read(ctx, func() error { return r.load(from, head, max(limit, 1), overtakes) }); err != nil {
 				return nil, fmt.Errorf("read the backlog: %w", err)
 			}
@@ -184,7 +187,7 @@ func (r *Reader) Confirm(ctx context.Context, c Confirmation) error {
 func (r *Reader) advance(n, delivered int, times extent) {
 	out := &r.round
 	unmoved, backlog := r.view == out.from, r.backlog()
-	out.done += n
+	out.done, out.step = out.done+n, n
 	if to := out.after(out.done); !out.overtakes {
 		r.pass(&out.stretch, to)
 	} else if later(r.mark, r.ahead).before(to) {

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -20,6 +21,7 @@ import (
 type Bridge struct {
 	Dir    string // holds uabridge.yaml and data/
 	Config string // the path of that file
+	Binary string // for the next starts, in place of this version's
 
 	t       testing.TB
 	log     log
@@ -64,6 +66,7 @@ func (b *Bridge) Configure(yaml string) {
 func (b *Bridge) Launch() {
 	b.t.Helper()
 	cmd, exited := command(b.t, "run", "-c", b.Config), make(chan struct{})
+	cmd.Path = cmp.Or(b.Binary, cmd.Path)
 	cmd.Stdout, cmd.Stderr = &b.log, &b.log
 	if err := cmd.Start(); err != nil {
 		b.t.Fatal(err)
