@@ -5,6 +5,7 @@ package broker
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net"
@@ -45,6 +46,7 @@ type User struct {
 type Broker struct {
 	cluster atomic.Pointer[kfake.Cluster] // ForgetTail replaces it
 	gate    *gate
+	id      string // of the cluster: two brokers aren't one that lost its topic
 	topic   string
 	options Options
 }
@@ -55,7 +57,7 @@ func Start(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b := &Broker{gate: gate, topic: cmp.Or(o.Topic, uns.DefaultTopic), options: o}
+	b := &Broker{gate: gate, id: rand.Text(), topic: cmp.Or(o.Topic, uns.DefaultTopic), options: o}
 	if err := b.boot(); err != nil {
 		_ = gate.Close()
 		return nil, fmt.Errorf("start the broker: %w", err)
@@ -79,6 +81,7 @@ func (b *Broker) boot() error {
 	}
 	cluster, err := kfake.NewCluster(append(opts,
 		kfake.NumBrokers(1),
+		kfake.ClusterID(b.id),
 		kfake.TLS(b.options.TLS),
 		kfake.GroupMinSessionTimeout(time.Second),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.gate.listener(), nil }),
