@@ -91,7 +91,8 @@ func TestANewTopicGetsIdenticalCopiesOfTheCurrentValues(t *testing.T) {
 }
 
 func TestAConstantThatWasEvictedComesAsACopy(t *testing.T) {
-	r := newRig(t, sim.Options{}, "constant", "a")
+	r := newRig(t, sim.Options{}, "constant")
+	r.add(sim.Node{ID: "a", Parent: "F", Value: ""})
 	r.top = "spool: {max_size: 16MiB}"
 	r.run("constant", "a")
 	r.broker.Cut()
@@ -105,7 +106,8 @@ func TestAConstantThatWasEvictedComesAsACopy(t *testing.T) {
 }
 
 func TestTheRoomForLargeValuesIsCountedByTheirSize(t *testing.T) {
-	r := newRig(t, sim.Options{}, "a")
+	r := newRig(t, sim.Options{})
+	r.add(sim.Node{ID: "a", Parent: "F", Value: ""})
 	r.top = "spool: {max_size: 16MiB}"
 	r.run("a")
 	r.broker.Cut()
@@ -120,7 +122,8 @@ func TestTheRoomForLargeValuesIsCountedByTheirSize(t *testing.T) {
 }
 
 func TestARejectedValuesGapNamesItsTag(t *testing.T) {
-	r := newRig(t, sim.Options{}, "a", "big")
+	r := newRig(t, sim.Options{}, "a")
+	r.add(sim.Node{ID: "big", Parent: "F", Value: ""})
 	r.startBroker(broker.Options{Partitions: 1, Settings: map[string]string{"max.message.bytes": "20000"}})
 	r.run("a", "big")
 	r.set("big", noise(50000))

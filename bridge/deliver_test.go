@@ -128,7 +128,7 @@ func TestARejectedValueIsSetAsideExportedAndRetried(t *testing.T) {
 	r.expect("_raw.big", `"none" "small" "`+big+`"`)
 }
 
-func TestAFullSpoolGivesUpItsOldestValuesWithAGap(t *testing.T) {
+func TestAFullSpoolDeletesItsOldestValuesWithAGap(t *testing.T) {
 	r := newRig(t, sim.Options{})
 	r.add(sim.Node{ID: "a", Parent: "F", Value: ""})
 	r.top = "spool: {max_size: 16MiB}"

@@ -93,7 +93,9 @@ func TestAnUpgradeTakesOverAllThatTheReleasedProgramLeft(t *testing.T) {
 	b.Start()
 	must(t, p.checker.Await(wait.Patience))
 	wait.Until(t, "the record reaches the MES", func() bool { return line.mes.Keys(station.Finished, "unsent") != nil })
-	after := b.Await("all is sent", func(s status.Status) bool { return s.Spool.Backlog+s.Spool.UrgentBacklog == 0 && s.Exchange.Keys > before.Exchange.Keys })
+	after := b.Await("all is sent", func(s status.Status) bool {
+		return s.Spool.Backlog+s.Spool.UrgentBacklog == 0 && s.Exchange.Keys > before.Exchange.Keys
+	})
 	got := fmt.Sprintln(len(after.Gaps), after.Spool.Rejected, after.Exchange.Keys, p.Stats().SessionsCreated, p.checker.Counts().Announced)
 	if want := fmt.Sprintln(2, 1, before.Exchange.Keys+1, sessions, 0); got != want {
 		t.Errorf("gaps, rejected, keys, sessions and values in gaps are %s, want %s%+v", got, want, after.Gaps)
