@@ -38,6 +38,7 @@ type Subscription struct {
 
 	publishing, keepAlive int64
 	longestSilence        int64 // that a waiting request explains
+	countsOver            bool  // its keep-alives come a cycle later than it granted
 	slowest               int64 // sampling interval among its items
 	carried               uint32
 	arrived               int64 // by our clock, the response that set the mark; 0 on a new connection
@@ -60,8 +61,13 @@ func (s *Subscription) Grant(publishing, keepAlive int64) {
 	s.longestSilence += s.silence() // a server may start its count anew
 }
 
-// silence allows a cycle more than a keep-alive period, as servers count differently, and jitter.
-func (s *Subscription) silence() int64 { return s.keepAlive + s.publishing*3/2 }
+// silence is the keep-alive period as the server really keeps it, with room for jitter.
+func (s *Subscription) silence() int64 {
+	if s.countsOver {
+		return s.keepAlive + s.publishing*3/2
+	}
+	return s.keepAlive + s.publishing/2
+}
 
 // Watch takes an item that the server has granted or changed.
 func (s *Subscription) Watch(item *Item) { s.slowest = max(s.slowest, item.Sampling) }
@@ -98,7 +104,7 @@ func (s *Subscription) Hole() { s.ledger.lose(s, MessageLost, s.complete(s.slowe
 // Republished ends a notification that was asked for again. It doesn't say whether more was waiting.
 func (s *Subscription) Republished(now int64) {
 	s.ledger.now = s.ledger.clock.at(now)
-	s.judgeQueues(s.ledger.now.since(s.mark.Drained))
+	s.judgeQueues(s.ledger.now.since(s.mark.Drained), true)
 }
 
 // Published ends a response, after its values.
@@ -109,6 +115,9 @@ func (s *Subscription) Published(r Response) {
 	s.judgeQueues(s.unattended(r))
 	if r.More {
 		return
+	}
+	if over := l.now.since(s.mark.Drained) - s.keepAlive; len(s.delivering) == 0 && s.arrived != 0 {
+		s.countsOver = over > s.publishing/2 && over < s.publishing*3/2
 	}
 	for _, d := range s.delivering {
 		d.count = 0
@@ -121,21 +130,24 @@ func (s *Subscription) Published(r Response) {
 	s.delivering, s.losing, s.longestSilence = s.delivering[:0], nil, s.silence()
 }
 
-// unattended returns how long the queues may have gone without being emptied. A cycle with nothing
-// to send leaves no trace, so it counts as attended only if a request had reached the server by then
-// and no keep-alive is overdue.
-func (s *Subscription) unattended(r Response) int64 {
+// unattended returns how long the queues may have gone without being emptied, and whether a cycle may
+// have found no request. A cycle with nothing to send leaves no trace, so it counts as attended only if
+// a request had reached the server by then and no keep-alive is overdue.
+func (s *Subscription) unattended(r Response) (length int64, missedCycle bool) {
 	passed := s.ledger.now.since(s.mark.Drained)
-	if s.arrived == 0 || s.mark.Carried > 0 || passed > s.longestSilence {
-		return passed
-	}
 	// What delayed the last response may have delayed the request as well.
-	return min(passed, max(max(r.Posted, s.arrived)-s.mark.Drained.Ours, s.publishing))
+	late := max(r.Posted, s.arrived) - s.mark.Drained.Ours
+	switch {
+	case s.arrived == 0 || passed > s.longestSilence:
+		return passed, true
+	case s.mark.Carried > 0: // only the first notification of a cycle needs a request that waits
+		return passed, passed > s.publishing*3/2
+	}
+	return min(passed, max(late, s.publishing)), late > s.publishing
 }
 
 // judgeQueues finds the items whose queues may have run over in so long a time.
-func (s *Subscription) judgeQueues(unattended int64) {
-	missedCycle := unattended > s.publishing*3/2
+func (s *Subscription) judgeQueues(unattended int64, missedCycle bool) {
 	for _, d := range s.delivering {
 		s.mark.Carried = max(s.mark.Carried, s.carried+d.count)
 		if s.carried+d.count < d.Queue {
