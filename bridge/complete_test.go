@@ -177,7 +177,7 @@ func TestAnotherClientsSessionOrSubscriptionIsNeverTakenAfterARestart(t *testing
 		"a durable id":            {Durable: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o.Users = map[string]string{"u": "p"}
+			o.Users, o.PlainPasswords = map[string]string{"u": "p"}, true
 			r := newRig(t, o, "a", "b")
 			r.source = "tags: [{node: 'nsu=urn:plant;s=a'}], username: u, password: p"
 			r.run("a")

@@ -1,6 +1,7 @@
 package bridge_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,6 +48,7 @@ type rig struct {
 	dir    string
 	top    string // further keys of the file
 	uns    string // further keys of uns, each after a comma
+	name   string // of the source, if not line1
 	source string // the source's keys, from tags on
 
 	bridge    *bridge.Bridge
@@ -118,8 +120,8 @@ func (r *rig) logged() string {
 }
 
 func (r *rig) config() (*config.Config, error) {
-	text := fmt.Sprintf("location: acme\nuns: {brokers: [%q]%s}\n%s\nsources:\n  - {name: line1, endpoint: 'opc.tcp://%s', security: none, interval: 10ms, %s}\n",
-		r.broker.Addr(), r.uns, r.top, r.cable.Addr(), r.source)
+	text := fmt.Sprintf("location: acme\nuns: {brokers: [%q]%s}\n%s\nsources:\n  - {name: %s, endpoint: 'opc.tcp://%s', security: none, interval: 10ms, %s}\n",
+		r.broker.Addr(), r.uns, r.top, cmp.Or(r.name, "line1"), r.cable.Addr(), r.source)
 	return config.Parse(filepath.Join(r.dir, "uabridge.yaml"), []byte(text))
 }
 

@@ -34,7 +34,7 @@ func (in *Ingest) noteTime(c *commit, t *tag, sample *opcua.Sample, ms int64) {
 	if ms == previous {
 		t.newestAt = cmp.Or(t.newestAt, sample.PublishMS)
 	} else {
-		if t.claim != in.span.claims {
+		if t.claim != in.span.claims || t.before == 0 {
 			t.before, t.claim = previous, in.span.claims
 		}
 		t.newest, t.newestAt = ms, sample.PublishMS

@@ -114,7 +114,8 @@ func (t *track) place(ms int64) {
 	at, _ := slices.BinarySearchFunc(used, ms, func(s spool.Span, ms int64) int { return cmp.Compare(s.From, ms) })
 	t.from, t.last, t.unsaved = ms, ms, true
 	if at > 0 && used[at-1].Until+1 == ms {
-		t.from, used = used[at-1].From, slices.Delete(used, at-1, at)
+		t.from = used[at-1].From
+		used = slices.Delete(used, at-1, at)
 	}
 	t.others = used
 	for len(t.others) >= maxStretches {
@@ -137,7 +138,8 @@ func (t *track) joinClosest() {
 	if closest < at {
 		at--
 	}
-	t.from, t.others = all[at].From, slices.Delete(all, at, at+1)
+	t.from = all[at].From
+	t.others = slices.Delete(all, at, at+1)
 }
 
 func (in *Ingest) timesKey(topic spool.Topic) string {

@@ -184,7 +184,7 @@ func TestNoValueThatAQueueDropsIsCalledCompleteWithoutAGap(t *testing.T) {
 			if len(m.dropped) > 0 && m.dropped[0].ms < healed {
 				t.Fatalf("%+v: the mark never passed %d", m.grant, m.dropped[0].ms-serverStart)
 			}
-			if m.queue == 2000 && m.gaps != nil {
+			if m.queue == 2000 && !m.unsampled && m.gaps != nil {
 				t.Fatalf("%+v: ample queues gave %v", m.grant, m.gaps)
 			}
 		})

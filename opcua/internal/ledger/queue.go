@@ -140,8 +140,8 @@ func (s *Subscription) unattended(r Response) (length int64, missedCycle bool) {
 	switch {
 	case s.arrived == 0 || passed > s.longestSilence:
 		return passed, true
-	case s.mark.Carried > 0: // only the first notification of a cycle needs a request that waits
-		return passed, passed > s.publishing*3/2
+	case s.mark.Carried > 0: // the cycle needs several notifications
+		return passed, passed > s.publishing*3/2 || late > s.publishing
 	}
 	return min(passed, max(late, s.publishing)), late > s.publishing
 }
