@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,25 +17,52 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/exchange"
 	"github.com/uabridge/uabridge/bridge/internal/export"
 	"github.com/uabridge/uabridge/spool"
 )
 
-// The spool is one process's alone. So while a bridge runs, Export and Retry ask it, through a
+// The spool is one process's alone. So while a bridge runs, these commands ask it, through a
 // socket in the data folder that only the folder's owner can use.
 
+// invocation is what a command works with.
+type invocation struct {
+	cfg      *config.Config
+	spool    *spool.Spool
+	exchange *exchange.Exchange
+	args     url.Values
+}
+
+type command func(context.Context, invocation, io.Writer) error
+
 // commands are what can be done to a spool, by name.
-var commands = map[string]func(context.Context, *config.Config, *spool.Spool, io.Writer) error{
-	"export": func(_ context.Context, cfg *config.Config, sp *spool.Spool, out io.Writer) error {
-		return export.Write(out, cfg, sp)
+var commands = map[string]command{
+	"export": func(_ context.Context, in invocation, out io.Writer) error {
+		return export.Write(out, in.cfg, in.spool)
 	},
-	"retry": func(ctx context.Context, _ *config.Config, sp *spool.Spool, out io.Writer) error {
-		n, err := sp.Retry(ctx)
+	"retry": counting(func(ctx context.Context, in invocation) (int, error) {
+		rejected, err := in.spool.Retry(ctx)
+		if err != nil {
+			return 0, err
+		}
+		refused, err := in.exchange.Retry(ctx)
+		return rejected + refused, err
+	}),
+	"clear": counting(func(ctx context.Context, in invocation) (int, error) { return in.exchange.Clear(ctx) }),
+	"forget": counting(func(ctx context.Context, in invocation) (int, error) {
+		return in.exchange.Forget(ctx, in.args.Get("call"), in.args.Get("key"))
+	}),
+}
+
+// counting makes a command whose output is a number.
+func counting(count func(context.Context, invocation) (int, error)) command {
+	return func(ctx context.Context, in invocation, out io.Writer) error {
+		n, err := count(ctx, in)
 		if err == nil {
 			_, err = fmt.Fprint(out, n)
 		}
 		return err
-	},
+	}
 }
 
 // errorTrailer follows a command's output if it failed.
@@ -42,13 +70,28 @@ const errorTrailer = "Command-Error"
 
 // Export writes all that the broker hasn't confirmed as JSON lines, whether or not a bridge runs.
 func Export(ctx context.Context, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
-	return runCommand(ctx, "export", cfg, log, out)
+	return runCommand(ctx, "export", nil, cfg, log, out)
 }
 
-// Retry puts what the broker rejected back into the queue, and returns how many messages those are.
+// Retry puts what a broker rejected, or a call set aside, back into its queue, and returns how many
+// messages those are.
 func Retry(ctx context.Context, cfg *config.Config, log zerolog.Logger) (int, error) {
+	return runCounting(ctx, "retry", nil, cfg, log)
+}
+
+// Clear deletes all that is set aside, and returns how many things those were.
+func Clear(ctx context.Context, cfg *config.Config, log zerolog.Logger) (int, error) {
+	return runCounting(ctx, "clear", nil, cfg, log)
+}
+
+// Forget lets a call post a key again, and returns under how many topics it knew that key.
+func Forget(ctx context.Context, cfg *config.Config, log zerolog.Logger, call, key string) (int, error) {
+	return runCounting(ctx, "forget", url.Values{"call": {call}, "key": {key}}, cfg, log)
+}
+
+func runCounting(ctx context.Context, name string, args url.Values, cfg *config.Config, log zerolog.Logger) (int, error) {
 	var out strings.Builder
-	if err := runCommand(ctx, "retry", cfg, log, &out); err != nil {
+	if err := runCommand(ctx, name, args, cfg, log, &out); err != nil {
 		return 0, err
 	}
 	return strconv.Atoi(out.String())
@@ -56,27 +99,27 @@ func Retry(ctx context.Context, cfg *config.Config, log zerolog.Logger) (int, er
 
 func controlPath(cfg *config.Config) string { return filepath.Join(cfg.DataDir, "control") }
 
-func runCommand(ctx context.Context, name string, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
+func runCommand(ctx context.Context, name string, args url.Values, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
 	if _, err := os.Stat(cfg.SpoolDir()); err != nil {
 		return fmt.Errorf("there is no spool to be read: %w", err)
 	}
 	if conn, err := net.Dial("unix", controlPath(cfg)); err == nil {
-		return askBridge(ctx, conn, name, out)
+		return askBridge(ctx, conn, name+"?"+args.Encode(), out)
 	}
 	sp, err := openSpool(cfg, Options{Log: log})
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = sp.Close() })()
-	return errors.Join(commands[name](ctx, cfg, sp, out), sp.Close())
+	return errors.Join(commands[name](ctx, invocation{cfg, sp, exchange.New(cfg, sp, log), args}, out), sp.Close())
 }
 
-func askBridge(ctx context.Context, conn net.Conn, name string, out io.Writer) error {
+func askBridge(ctx context.Context, conn net.Conn, route string, out io.Writer) error {
 	defer conn.Close()
 	client := http.Client{Transport: &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://bridge/"+name, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://bridge/"+route, nil)
 	if err != nil {
 		return err
 	}
@@ -85,6 +128,9 @@ func askBridge(ctx context.Context, conn net.Conn, name string, out io.Writer) e
 		return fmt.Errorf("ask the running bridge: %w", err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return errors.New("the running bridge is older than this command: restart it")
+	}
 	if _, err := io.Copy(out, response.Body); err != nil {
 		return fmt.Errorf("the output is incomplete: %w", err)
 	}
@@ -108,7 +154,7 @@ func (b *Bridge) serveControl() (end func()) {
 		}
 	}
 	if err != nil {
-		b.log.Warn().Err(err).Msg("`uabridge spool` will work only while the bridge is stopped")
+		b.log.Warn().Err(err).Msg("`uabridge spool` and `uabridge calls` will work only while the bridge is stopped")
 		return func() {}
 	}
 	routes := http.NewServeMux()
@@ -117,8 +163,12 @@ func (b *Bridge) serveControl() (end func()) {
 			b.mu.Lock()
 			cfg := b.config
 			b.mu.Unlock()
+			x := b.exchange.Load()
+			if x == nil { // it is yet to start
+				x = exchange.New(cfg, b.spool, b.log)
+			}
 			w.Header().Set("Trailer", errorTrailer)
-			if err := command(r.Context(), cfg, b.spool, w); err != nil {
+			if err := command(r.Context(), invocation{cfg, b.spool, x, r.URL.Query()}, w); err != nil {
 				w.Header().Set(errorTrailer, err.Error())
 			}
 		})

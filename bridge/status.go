@@ -50,6 +50,9 @@ func (b *Bridge) Status() status.Status {
 	if x := b.exchange.Load(); x != nil {
 		st.Exchange = x.Status()
 	}
+	for _, named := range st.Exchange.SetAside { // the spool counts them among what it couldn't decode
+		st.Spool.Unreadable = max(st.Spool.Unreadable-named.Count, 0)
+	}
 	return st
 }
 

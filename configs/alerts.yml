@@ -101,6 +101,20 @@ groups:
           summary: "The {{ $labels.kind }} {{ $labels.name }} on {{ $labels.instance }} isn't working"
           description: "A machine may be waiting. For the cause, run: uabridge status"
 
+      - alert: UabridgeRecordsNotPosted
+        expr: uabridge_flow_set_aside_messages{result=~"refused|conflict"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The MES lacks {{ $value }} records of the call {{ $labels.name }} on {{ $labels.instance }} ({{ $labels.result }})"
+          description: "For the parts and the reasons, run: uabridge status. Fix that, then run: uabridge spool retry"
+
+      - alert: UabridgeMachineWaiting
+        expr: uabridge_flow_pending_seconds{kind="request"} > 120
+        labels: {severity: warning}
+        annotations:
+          summary: "The request {{ $labels.name }} on {{ $labels.instance }} has had no reply for two minutes"
+          description: "For its key and the cause, run: uabridge status"
+
       - alert: UabridgeExchangeFailing
         expr: uabridge_exchange_failing == 1 and uabridge_delivering == 1
         for: 2m

@@ -8,13 +8,14 @@ sources:
     endpoint: opc.tcp://station3.example:4840
     records:
       - name: tightened
-        trigger: ns=3;s="Done"."Req"
+        trigger: ns=3;s="Done"."Req" # a Boolean, or a counter
         confirm: ns=3;s="Done"."Ack"
         fields:
           serial: ns=3;s="Done"."Serial"
           attempt: ns=3;s="Done"."Attempt"
+          station: {value: $location}
           torque: ns=3;s="Done"."Torque"
-        key: [serial, attempt] # a reworked part is a new record
+        key: [serial, attempt, station] # a reworked part is a new record
     requests:
       - name: release
         trigger: ns=3;s="Ask"."Req"
@@ -22,7 +23,8 @@ sources:
         fields:
           serial: ns=3;s="Ask"."Serial"
           attempt: ns=3;s="Ask"."Attempt"
-        key: [serial, attempt]
+          station: {value: $location}
+        key: [serial, attempt, station]
         reply:
           fields:
             approved: ns=3;s="Answer"."Approved"
@@ -33,10 +35,19 @@ sources:
       - from: umh.v1.acme.cologne.assembly.station3._setpoint.torque
         node: ns=3;s="Recipe"."Torque"
         max_age: 2m
+        min: 8
+        max: 45
 
 calls:
   - name: mes
     from: umh.v1.acme.cologne.assembly.*._request.release
     url: https://mes.example/release
     timeout: 5s
+    token_file: mes.token
+    headers: {X-Plant: cologne}
+    body: {unit: {sn: $serial, attempt: $attempt}, station: $station}
+    reply: {approved: result.release}
+  - name: mes_results
+    from: umh.v1.acme.cologne.assembly.*._record.tightened
+    url: https://mes.example/results
     token_file: mes.token

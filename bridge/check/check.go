@@ -94,6 +94,7 @@ func configuration(cfg *config.Config) (*Part, *opcua.Certificates) {
 			part.addAt(Warning, note.At, "%s", note.Text)
 		}
 	}
+	judgeCalls(part, cfg)
 	return part, certificates
 }
 

@@ -1,10 +1,12 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/exchange/handshake"
 	"github.com/uabridge/uabridge/bridge/internal/shape"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/bridge/locate"
@@ -17,27 +19,32 @@ type role struct {
 	name    string // such as "the trigger of part_finished"
 	machine *config.Machine
 	node    config.Address
-	boolean bool
+	signal  int            // 1 for a trigger, 2 for confirm and 3 for ready
+	trigger config.Address // of a signal
 	written bool
 	scaled  bool
 }
 
 func rolesOf(s config.Source) (roles []role) {
 	for _, h := range slices.Concat(s.Records, s.Requests) {
-		add := func(part string, node config.Address, boolean, written bool) {
-			roles = append(roles, role{at: h.At, machine: h.Machine, name: "the " + part + " of " + h.Name, node: node, boolean: boolean, written: written})
+		add := func(part string, node config.Address, signal int, written bool) {
+			roles = append(roles, role{
+				at: h.At, machine: h.Machine, name: "the " + part + " of " + h.Name, node: node, signal: signal, trigger: h.Trigger, written: written,
+			})
 		}
-		add("trigger", h.Trigger, true, false)
-		add("confirm", h.Confirm, true, true)
+		add("trigger", h.Trigger, 1, false)
+		add("confirm", h.Confirm, 2, true)
 		for _, f := range h.Fields {
-			add("field "+f.Name, f.Node, false, false)
+			if f.Constant == "" {
+				add("field "+f.Name, f.Node, 0, false)
+			}
 		}
 		if h.Reply == nil {
 			continue
 		}
-		add("ready", h.Reply.Ready, true, true)
+		add("ready", h.Reply.Ready, 3, true)
 		for _, f := range h.Reply.Fields {
-			add("reply field "+f.Name, f.Node, false, true)
+			add("reply field "+f.Name, f.Node, 0, true)
 		}
 	}
 	for _, w := range s.Writes {
@@ -90,11 +97,13 @@ func (s *source) tryExchange(ctx context.Context, client *opcua.Client, near *ne
 	if err != nil {
 		return err
 	}
-	for i, r := range roles {
+	types := map[config.Address]string{}
+	for i, r := range roles { // a trigger comes before its other signals
+		types[r.node] = builtinOf(nodes[i], values[i][0])
 		if unknown(nodes[i].Status) {
 			s.addAt(Problem, r.at, "%s: %s", r.name, near.missing(ctx, ids[i], s.Name))
 		} else {
-			s.judgeRole(r, nodes[i], values[i][0], readOnly[i])
+			s.judgeRole(r, nodes[i], values[i][0], readOnly[i], types)
 		}
 	}
 	if len(s.Findings) == before {
@@ -103,19 +112,35 @@ func (s *source) tryExchange(ctx context.Context, client *opcua.Client, near *ne
 	return nil
 }
 
-func (s *source) judgeRole(r role, node opcua.Node, value opcua.Value, readOnly bool) {
+// builtinOf returns the type of a single value, or "".
+func builtinOf(node opcua.Node, value opcua.Value) string {
+	switch {
+	case node.Array || value.Array || value.Field != nil:
+		return ""
+	case value.Status.Bad():
+		return node.Builtin
+	default:
+		return cmp.Or(value.Type, node.Builtin)
+	}
+}
+
+func (s *source) judgeRole(r role, node opcua.Node, value opcua.Value, readOnly bool, types map[config.Address]string) {
 	report := func(level Level, text string) { s.addAt(level, r.at, "%s: %s %s", r.name, r.node, text) }
-	boolean := node.DataType == "Boolean" && !node.Array || !value.Status.Bad() && value.Kind == opcua.Bool && value.Field == nil
+	var wanted string
+	if r.signal > 0 {
+		trigger := types[r.trigger]
+		wanted = handshake.WrongType(append([]string{trigger, trigger}[:r.signal-1], types[r.node]))
+	}
 	switch {
 	case node.Status.Bad():
 		report(Problem, "is refused with "+node.Status.String()+": give the user access to it on the server")
 	case !node.Variable:
 		report(Problem, "is not a variable: name one of those below it")
-	case r.boolean && !boolean:
+	case wanted != "":
 		if node.Array {
 			node.DataType += "[]"
 		}
-		report(Problem, "has the type "+node.DataType+": name a Boolean")
+		report(Problem, "has the type "+node.DataType+": name "+wanted)
 	case r.written && readOnly:
 		report(Problem, "is read-only for this user: make it writable on the server")
 	case r.written && value.Field != nil:
@@ -124,7 +149,7 @@ func (s *source) judgeRole(r role, node opcua.Node, value opcua.Value, readOnly 
 		report(Problem, "is not a single number: remove the `scale`")
 	case r.written && !r.scaled && s.scaled[tags.Identify(node.ID, node.Namespace)]:
 		report(Warning, "takes raw values here, although a tag reads it through a `scale`: give a write that scale too")
-	case value.Status.Bad() && (r.boolean || !r.written):
+	case value.Status.Bad() && (r.signal > 0 || !r.written):
 		report(Warning, "has the status "+value.Status.String()+", and the handshake waits while it does: check it on the server")
 	}
 }

@@ -152,26 +152,28 @@ type Handshake struct {
 	Reply            *Reply   // nil for a record, and for a request that needs no answer
 }
 
-// Field is a named node of a handshake.
+// Field is a named node of a handshake, or a constant.
 type Field struct {
-	Name string
-	Node Address
+	Name     string
+	Node     Address
+	Constant string // JSON, in place of Node
 }
 
 // Reply says where a request's answer goes.
 type Reply struct {
-	Fields []Field // those of the key among them
+	Fields []Field // those of the key among them, but for its constants
 	Ready  Address
 }
 
 // Write carries the values of one topic to a node.
 type Write struct {
-	At      Position
-	Machine *Machine
-	From    string // a topic
-	Node    Address
-	MaxAge  time.Duration
-	Scale   *shape.Scale // from the node's values to those of commands; nil for none
+	At       Position
+	Machine  *Machine
+	From     string // a topic
+	Node     Address
+	MaxAge   time.Duration
+	Scale    *shape.Scale // from the node's values to those of commands; nil for none
+	Min, Max string       // numbers in the unit of commands; "" for no limit
 }
 
 // Call posts the messages of some topics to an MES.
@@ -184,4 +186,7 @@ type Call struct {
 	TLS     *tls.Config // nil for the system's authorities
 	// Authorization is the header's value, from username and password_file or from token_file.
 	Authorization string
+	Headers       []Header
+	Body          Template // nil for the message as it is
+	Reply         []ReplyPath
 }

@@ -3,14 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/spell"
 	"github.com/uabridge/uabridge/bridge/config/internal/tree"
-	"github.com/uabridge/uabridge/bridge/internal/shape"
-	"github.com/uabridge/uabridge/uns"
 )
 
 const maxFields = 10_000 // of one record, request or reply
@@ -25,58 +22,16 @@ type target struct {
 type server struct {
 	endpoint string
 	machine  *Machine
+	location string // the whole path
 }
 
 func readExchange(s section, source *Source, m *Machine) {
-	on := server{source.Endpoint, m}
+	on := server{source.Endpoint, m, s.location + "." + source.Place(m)}
 	source.Records = append(source.Records, on.handshakes(s.get("records"), recordShape)...)
 	source.Requests = append(source.Requests, on.handshakes(s.get("requests"), requestShape)...)
 	for _, v := range s.get("writes").list() {
-		w := v.section(writeShape)
-		node := w.get("node")
-		if path := w.get("path"); path.given() {
-			node = path
-		}
-		source.Writes = append(source.Writes, Write{
-			At:      w.at(),
-			Machine: m,
-			From:    w.need("from", "umh.v1.acme.line1._setpoint.speed").checked(checkTopic),
-			Node:    on.claim(m.Address(w.nodeOrPath(exampleNode)), node),
-			MaxAge:  w.need("max_age", "5m").span(0),
-			Scale:   w.get("scale").scale(),
-		})
+		source.Writes = append(source.Writes, on.write(v.section(writeShape)))
 	}
-}
-
-// inheritScales gives a write without a scale that of the tags at its address: a value is written in
-// the unit in which it is read.
-func inheritScales(f *file, source *Source) {
-	unscaled := map[Address]*Write{}
-	for i := range source.Writes {
-		if w := &source.Writes[i]; w.Scale == nil {
-			unscaled[w.Node] = w
-		}
-	}
-	first := map[Address]*Tag{}
-	for i := 0; i < len(source.Tags) && len(unscaled) > 0; i++ {
-		tag := &source.Tags[i]
-		address := tag.Machine.Address(tag.Node, tag.Path)
-		switch w := unscaled[address]; {
-		case w == nil || address.IsZero():
-		case first[address] == nil:
-			first[address], w.Scale = tag, tag.scale()
-		case !reflect.DeepEqual(w.Scale, tag.scale()):
-			f.failAt(w.At.Line, fmt.Sprintf("the tags at %s and %s read this write's node with different scales, so the unit of its commands "+
-				"is unclear: give it a `scale` of its own; for raw values {from: [0, 1], to: [0, 1]}", first[address].At, tag.At))
-		}
-	}
-}
-
-func (t *Tag) scale() *shape.Scale {
-	if t.Rules == nil {
-		return nil
-	}
-	return t.Rules.Scale
 }
 
 func (on server) address(v value) Address { return v.address(on.machine) }
@@ -108,19 +63,52 @@ func (on server) handshakes(list value, of form) []Handshake {
 			Name:    s.need("name", "part_finished").checked(checkName),
 			Trigger: on.address(s.need("trigger", "ns=3;s=Finished")),
 			Confirm: on.written(s.need("confirm", "ns=3;s=FinishedAck")),
-			Fields:  readFields(s.need("fields", "{part: ns=3;s=Part}"), on.address),
+			Fields:  readFields(s.need("fields", "{part: ns=3;s=Part}"), on.field),
 		}
 		taken.claim(h.Name, s.get("name"), strings.TrimPrefix(of.what, "a "))
 		h.Key = readKey(s.need("key", "[part]"), h.Fields)
 		if reply := s.get("reply"); reply.given() {
-			h.Reply = on.reply(reply.section(replyShape), h.Key)
+			h.Reply = on.reply(reply.section(replyShape), h)
 		}
 		handshakes = append(handshakes, h)
 	}
 	return handshakes
 }
 
-func readFields(v value, node func(value) Address) []Field {
+// field reads a node, or {value: TEXT} for a constant.
+func (on server) field(v value) Field {
+	if v.Kind != tree.Map {
+		return Field{Node: on.address(v)}
+	}
+	s := v.section(fieldShape)
+	constant := s.get("value")
+	if !constant.given() {
+		return Field{Node: on.machine.Address(s.nodeOrPath(exampleNode))}
+	}
+	s.either("node", "value")
+	s.either("path", "value")
+	var text string
+	for _, piece := range constant.template() {
+		switch piece.Field {
+		case "":
+			text += piece.Text
+		case LocationField:
+			text += on.location
+		default:
+			constant.fail("$%s is unknown: a constant may use $location. For the sign itself, write $$", piece.Field)
+			return Field{}
+		}
+	}
+	return Field{Constant: constant.literal(text)}
+}
+
+func (on server) writtenField(v value) Field { return Field{Node: on.written(v)} }
+
+func isConstant(fields []Field, name string) bool {
+	return slices.ContainsFunc(fields, func(f Field) bool { return f.Name == name && f.Constant != "" })
+}
+
+func readFields(v value, read func(value) Field) []Field {
 	if v.given() && v.Kind != tree.Map {
 		v.fail("write each field's name and its node, without dashes, as in {part: ns=3;s=Part, station: ns=3;s=Station}")
 		return nil
@@ -139,7 +127,9 @@ func readFields(v value, node func(value) Address) []Field {
 			field.fail("this field needs a node. A node id with a comma needs 'single quotes' around it")
 		}
 		taken.claim(item.Key, field, "field")
-		fields = append(fields, Field{strings.Clone(item.Key), node(field)})
+		f := read(field)
+		f.Name = strings.Clone(item.Key)
+		fields = append(fields, f)
 	}
 	return fields
 }
@@ -164,7 +154,7 @@ func fieldNames(fields []Field) []string {
 
 func readKey(v value, fields []Field) []string {
 	var key []string
-	known := fieldNames(fields)
+	known, mistakes := fieldNames(fields), len(v.mistakes)
 	for _, item := range v.list() {
 		switch name := item.text(); {
 		case name == "" || len(known) == 0:
@@ -174,21 +164,26 @@ func readKey(v value, fields []Field) []string {
 			item.fail("the bridge fills a reply's %s itself: give the field another name", name)
 		case slices.Contains(key, name):
 			item.fail("%s is listed twice: remove one", name)
+		case slices.ContainsFunc(fields, func(f Field) bool { return f.Name == name && f.Constant == `""` }):
+			item.fail("the constant %s is empty: give it a value", name)
 		default:
 			key = append(key, name)
 		}
 	}
+	if key != nil && len(v.mistakes) == mistakes && !slices.ContainsFunc(key, func(name string) bool { return !isConstant(fields, name) }) {
+		v.fail("with constants alone, every message would be a repeat of the first: add a field that names the part")
+	}
 	return key
 }
 
-func (on server) reply(s section, key []string) *Reply {
+func (on server) reply(s section, h Handshake) *Reply {
 	reply := &Reply{
-		Fields: readFields(s.need("fields", "{approved: ns=3;s=Approved, part: ns=3;s=ReplyPart}"), on.written),
+		Fields: readFields(s.need("fields", "{approved: ns=3;s=Approved, part: ns=3;s=ReplyPart}"), on.writtenField),
 		Ready:  on.written(s.need("ready", "ns=3;s=ReplyReady")),
 	}
 	echoed := fieldNames(reply.Fields)
-	for _, name := range key {
-		if len(echoed) > 0 && !slices.Contains(echoed, name) {
+	for _, name := range h.Key {
+		if len(echoed) > 0 && !slices.Contains(echoed, name) && !isConstant(h.Fields, name) {
 			s.get("fields").fail("the reply lacks the key's field %s: give it a node, so that the machine can tell whose answer it is", name)
 		}
 	}
@@ -200,14 +195,14 @@ func (on server) reply(s section, key []string) *Reply {
 func checkOwners(f *file, handshakes []Handshake) {
 	theirs := map[Address]string{}
 	for _, h := range handshakes {
-		for _, field := range append([]Field{{"trigger", h.Trigger}}, h.Fields...) {
+		for _, field := range append([]Field{{Name: "trigger", Node: h.Trigger}}, h.Fields...) {
 			theirs[field.Node] = field.Name + " of " + h.Name
 		}
 	}
 	for _, h := range handshakes {
-		ours := []Field{{"confirm", h.Confirm}}
+		ours := []Field{{Name: "confirm", Node: h.Confirm}}
 		if h.Reply != nil {
-			ours = append(append(ours, Field{"ready", h.Reply.Ready}), h.Reply.Fields...)
+			ours = append(append(ours, Field{Name: "ready", Node: h.Reply.Ready}), h.Reply.Fields...)
 		}
 		for _, field := range ours {
 			if role, taken := theirs[field.Node]; taken && !field.Node.IsZero() {
@@ -216,14 +211,4 @@ func checkOwners(f *file, handshakes []Handshake) {
 			}
 		}
 	}
-}
-
-func checkTopic(topic string) error {
-	if strings.Contains(topic, "*") {
-		return errors.New("a write takes one topic, without *")
-	}
-	if _, _, _, ok := uns.SplitTopic(topic); !ok {
-		return fmt.Errorf("%q is not a whole topic: write it like umh.v1.acme.line1._setpoint.speed", topic)
-	}
-	return uns.CheckName(topic)
 }

@@ -84,6 +84,7 @@ func Nearest(word string, known []string) string { return spell.Nearest(word, kn
 // loader is the state of one Parse. Readers note a mistake here and go on with a zero value.
 type loader struct {
 	dir      string // where relative paths start
+	location string // the file's
 	mistakes []mistake
 	unlisted int
 	tags     int

@@ -92,7 +92,7 @@ func TestOneTemplateGivesEachMachineItsOwnHandshakesAndWrites(t *testing.T) {
       - {<<: *press, location: b, `
 	s := parse(t, template+"root: s=B}").Sources[0]
 	got := fmt.Sprint(s.Places(), s.Records[0].Trigger, s.Records[1].Fields, s.Writes[2].Node, *s.Writes[2].Scale, s.Writes[3].Scale)
-	if want := "[a b] T below s=A [{part P/Id below s=B} {shift s=Shift}] Set below s=B {[0 10] [0 1]} <nil>"; got != want {
+	if want := "[a b] T below s=A [{part P/Id below s=B } {shift s=Shift }] Set below s=B {[0 10] [0 1]} <nil>"; got != want {
 		t.Errorf("got %s", got)
 	}
 	if _, err := Parse("u.yaml", []byte(template+"root: s=A}")); !strings.Contains(fmt.Sprint(err), "C below s=A is already written") {

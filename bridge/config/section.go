@@ -31,19 +31,21 @@ var (
 	machineShape = form{"a machine", append([]string{"location", "root", "browse_name", "interval"}, carriedKeys...)}
 	scaleShape   = form{"a scale", []string{"from", "to"}}
 	addressShape = form{"an address", []string{"node", "path"}}
+	fieldShape   = form{"a field", []string{"node", "path", "value"}}
 	tagShape     = form{"a tag", taglist.Keys}
 	eventShape   = form{"an event", []string{"node", "path", "name", "fields"}}
 	recordShape  = form{"a record", []string{"name", "trigger", "confirm", "fields", "key"}}
 	requestShape = form{"a request", []string{"name", "trigger", "confirm", "fields", "key", "reply"}}
 	replyShape   = form{"a reply", []string{"fields", "ready"}}
-	writeShape   = form{"a write", []string{"from", "node", "path", "max_age", "scale"}}
+	writeShape   = form{"a write", []string{"from", "node", "path", "max_age", "min", "max", "scale"}}
 	callShape    = form{"a call", []string{
 		"name", "from", "url", "timeout", "ca_file", "certificate", "key", "username", "password_file", "token_file",
+		"headers", "body", "reply",
 	}}
 
 	shapes = []form{
 		fileShape, unsShape, unsTLSShape, saslShape, spoolShape, httpShape, sourceShape,
-		machineShape, tagShape, scaleShape, eventShape, recordShape, requestShape, replyShape, writeShape, callShape,
+		machineShape, tagShape, scaleShape, eventShape, recordShape, requestShape, replyShape, fieldShape, writeShape, callShape,
 	}
 )
 

@@ -41,6 +41,7 @@ func readConfig(root value) *Config {
 	if v := s.need("uns", "{brokers: [umh.example:9092]}"); v.given() {
 		cfg.UNS = readUNS(v.section(unsShape))
 	}
+	s.location = cfg.Location
 	sources, calls := names{}, names{}
 	for _, v := range s.get("sources").list() {
 		cfg.Sources = append(cfg.Sources, readSource(v.section(sourceShape), sources))

@@ -133,21 +133,48 @@ type Gap struct {
 
 // Exchange is what passes between machines and an MES.
 type Exchange struct {
-	Flows  []Flow    `json:"flows"`
-	Recent []Outcome `json:"recent"` // the last 50, oldest first
-	// Pending counts the messages that were read from the UNS and aren't handled yet.
-	Pending int    `json:"pending"`
-	Keys    int    `json:"keys"` // that calls remember
-	Problem string `json:"problem"`
+	Flows    []Flow     `json:"flows"`
+	Recent   []Outcome  `json:"recent"` // the last 50, oldest first
+	SetAside []SetAside `json:"set_aside"`
+	// Pending counts the messages that any flow isn't done with, each once.
+	Pending        int     `json:"pending"`
+	PendingSeconds float64 `json:"pending_seconds"` // the age of the oldest
+	Keys           int     `json:"keys"`            // that calls remember
+	Problem        string  `json:"problem"`
 }
 
 // Flow is one configured record, request, write or call.
 type Flow struct {
-	Kind    string           `json:"kind"`   // record, request, write or call
-	Source  string           `json:"source"` // "" for a call
-	Name    string           `json:"name"`
-	Problem string           `json:"problem"`
-	Results map[string]int64 `json:"results"` // counts of Outcome.Result since the start
+	Kind     string           `json:"kind"`   // record, request, write or call
+	Source   string           `json:"source"` // "" for a call
+	Name     string           `json:"name"`
+	Problem  string           `json:"problem"`
+	Results  map[string]int64 `json:"results"`  // counts of Outcome.Result since the start
+	Declined int64            `json:"declined"` // those among the answered that were a no
+	Warning  string           `json:"warning"`  // a fault that holds nothing up
+
+	// Pending counts what waits: a machine for its confirm or reply, a command for its PLC, a call for its MES.
+	Pending        int     `json:"pending"`
+	PendingSeconds float64 `json:"pending_seconds"` // the age of the oldest,
+	PendingKey     string  `json:"pending_key"`     // and its key
+}
+
+// SetAside is the messages that one flow keeps with one result, until they are retried or cleared.
+type SetAside struct {
+	Kind   string         `json:"kind"` // like the next three, "" for what a spool of format 1 held
+	Source string         `json:"source"`
+	Name   string         `json:"name"`
+	Result string         `json:"result"` // refused, conflict or unreadable
+	Count  int64          `json:"count"`
+	Latest []AsideMessage `json:"latest"` // the last 5, oldest first
+}
+
+// AsideMessage names a message that is set aside.
+type AsideMessage struct {
+	MS     int64  `json:"ms"`
+	Topic  string `json:"topic"`
+	Key    string `json:"key"`
+	Reason string `json:"reason"`
 }
 
 // Outcome is what became of one record, request, reply, write or call.
@@ -158,8 +185,10 @@ type Outcome struct {
 	Name   string `json:"name"`
 	Key    string `json:"key"`
 	Result string `json:"result"` // one word, such as confirmed or refused
-	OK     bool   `json:"ok"`
+	OK     bool   `json:"ok"`     // the flow did its job, which it also does with a no
 	Detail string `json:"detail"`
+	// Approved is an answer's yes or no, and nil for all else.
+	Approved *bool `json:"approved"`
 }
 
 // TagQuery selects a page of tags.

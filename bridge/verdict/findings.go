@@ -38,10 +38,7 @@ func findings(s status.Status) []Finding {
 	for _, source := range s.Sources {
 		l.source(s, source)
 	}
-	l.addProblem("Handshakes, writes and calls are held up", s.Exchange.Problem)
-	for _, flow := range s.Exchange.Flows {
-		l.addProblem(fmt.Sprintf("The %s %s isn't working", flow.Kind, FlowName(flow.Source, flow.Name)), flow.Problem)
-	}
+	l.exchange(s.Exchange)
 	rank := map[Level]int{Problem: 0, Warning: 1}
 	slices.SortStableFunc(l, func(a, b Finding) int { return rank[a.Level] - rank[b.Level] })
 	return l
@@ -100,7 +97,7 @@ func (l *list) losses(s status.Status) {
 	}
 	if n := s.Spool.Unreadable; n > 0 {
 		l.add(Warning, Count(n, "notification")+" couldn't be decoded",
-			"The bytes are set aside on disk, and the log names the source. See them with: uabridge spool export")
+			"The bytes are set aside on disk, and the log names the source. See them with `uabridge spool export`, and then run: uabridge spool clear")
 	}
 }
 

@@ -112,11 +112,17 @@ func (m metrics) gaps(s status.Status) {
 
 func (m metrics) exchange(x status.Exchange) {
 	m.gauge("exchange_failing", bit(x.Problem != ""), "1 while replies, writes and calls are held up.")
-	m.gauge("exchange_pending_messages", float64(x.Pending), "Messages read from the UNS and not handled yet.")
+	m.gauge("exchange_pending_messages", float64(x.Pending), "Messages that a record, request, write or call isn't done with.")
 	m.gauge("exchange_keys", float64(x.Keys), "Keys that calls remember.")
+	for _, a := range x.SetAside {
+		f := m.with("kind", a.Kind).with("source", a.Source).with("name", a.Name).with("result", a.Result)
+		f.gauge("flow_set_aside_messages", float64(a.Count), "Messages that a flow has set aside, until they are retried or cleared.")
+	}
 	for _, flow := range x.Flows {
 		f := m.with("kind", flow.Kind).with("source", flow.Source).with("name", flow.Name)
 		f.gauge("flow_failing", bit(flow.Problem != ""), "1 while a record, request, write or call has a problem.")
+		f.gauge("flow_pending_seconds", flow.PendingSeconds, "Age of a flow's oldest pending message.")
+		f.counter("flow_declined_total", flow.Declined, "Answers that were a no.")
 		for result, n := range flow.Results {
 			f.with("result", result).counter("flow_outcomes_total", n, "Outcomes of a record, request, write or call.")
 		}

@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/uabridge/uabridge/bridge/config"
+
+	"github.com/uabridge/uabridge/bridge/status"
 )
 
 func scrape(t *testing.T, p *plant) answer {
@@ -72,7 +74,9 @@ func TestWhatIsUnknownHasNoMetric(t *testing.T) {
 }
 
 func TestAlertsAndManualNameTheMetricsThatExist(t *testing.T) {
-	served := metricNames(scrape(t, newPlant(0)).body)
+	p := newPlant(0)
+	p.status.Exchange.SetAside = []status.SetAside{{Kind: "call", Name: "mes", Result: "refused", Count: 1}}
+	served := metricNames(scrape(t, p).body)
 	for _, name := range namesInFile(t, "../../configs/alerts.yml") {
 		if !slices.Contains(served, name) {
 			t.Errorf("an alert reads %s, which isn't served", name)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uabridge/uabridge/bridge"
+	"github.com/uabridge/uabridge/bridge/config"
 )
 
 func init() { commands = append(commands, spoolCommand) }
@@ -13,12 +14,12 @@ func init() { commands = append(commands, spoolCommand) }
 func spoolCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "spool",
-		Short: "Export the backlog, or retry what the broker rejected",
-		Long:  "Both work while the bridge runs, and while it is stopped.",
+		Short: "Export the backlog, and retry or clear what was set aside",
+		Long:  "These work while the bridge runs, and while it is stopped.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(spoolExportCommand(app), spoolRetryCommand(app))
+	cmd.AddCommand(spoolExportCommand(app), spoolRetryCommand(app), spoolClearCommand(app))
 	return cmd
 }
 
@@ -27,7 +28,7 @@ func spoolExportCommand(app *app) *cobra.Command {
 		Use:   "export",
 		Short: "Print all that the broker hasn't confirmed, as JSON lines",
 		Long: `Each line is a message with its topic, payload and headers, and a state: waiting, rejected
-with the broker's reason, or unreadable with its bytes. The spool keeps it all.`,
+by the broker, refused by an MES, conflict, or unreadable with its bytes. The spool keeps it all.`,
 		Example: "  uabridge spool export | gzip > /media/usb/backlog.jsonl.gz",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -41,28 +42,48 @@ with the broker's reason, or unreadable with its bytes. The spool keeps it all.`
 }
 
 func spoolRetryCommand(app *app) *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "retry",
-		Short:   "Queue again what the broker rejected",
-		Example: "  uabridge spool retry      after raising the topic's max.message.bytes",
+		Short:   "Queue again what the broker rejected or an MES refused",
+		Example: "  uabridge spool retry      after raising the topic's max.message.bytes, or creating the order in the MES",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := app.config()
-			if err != nil {
-				return err
-			}
-			queued, err := bridge.Retry(cmd.Context(), cfg, app.log)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return app.printJSON(map[string]int{"queued": queued})
-			}
-			_, err = fmt.Fprintf(app.stdout, "Rejected messages queued again: %d\n", queued)
-			return err
-		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return counting(app, cmd, "queued", "Rejected messages queued again", func(cmd *cobra.Command, cfg *config.Config, _ []string) (int, error) {
+		return bridge.Retry(cmd.Context(), cfg, app.log)
+	})
+}
+
+func spoolClearCommand(app *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "clear",
+		Short: "Delete what was set aside, once it is dealt with",
+		Long: `This deletes for good all that the broker rejected, that a call didn't get into its MES,
+and that couldn't be read. The backlog and the keys of calls stay.`,
+		Example: "  uabridge spool export > aside.jsonl && uabridge spool clear",
+		Args:    cobra.NoArgs,
+	}
+	return counting(app, cmd, "cleared", "Set-aside messages deleted", func(cmd *cobra.Command, cfg *config.Config, _ []string) (int, error) {
+		return bridge.Clear(cmd.Context(), cfg, app.log)
+	})
+}
+
+// counting makes cmd print what run has counted, after a label or as JSON under a name.
+func counting(app *app, cmd *cobra.Command, name, label string, run func(*cobra.Command, *config.Config, []string) (int, error)) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cfg, err := app.config()
+		if err != nil {
+			return err
+		}
+		count, err := run(cmd, cfg, args)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return app.printJSON(map[string]int{name: count})
+		}
+		_, err = fmt.Fprintf(app.stdout, "%s: %d\n", label, count)
+		return err
+	}
 	return cmd
 }

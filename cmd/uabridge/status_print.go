@@ -141,6 +141,17 @@ func gapCells(gap status.Gap) []string {
 	return []string{gap.Cause, cmp.Or(gap.Source, "all"), from, span, values, tags, sent}
 }
 
+func flowText(flow status.Flow) string {
+	text := cmp.Or(tallyText(flow.Results), "none yet")
+	if flow.Declined > 0 {
+		text += "; " + verdict.Count(flow.Declined, "answer") + " said no"
+	}
+	if flow.Pending > 0 {
+		text += fmt.Sprintf("; %d pending for %s", flow.Pending, verdict.Span(flow.PendingSeconds))
+	}
+	return text
+}
+
 func (p statusText) flows() {
 	if len(p.Exchange.Flows) == 0 {
 		return
@@ -148,7 +159,7 @@ func (p statusText) flows() {
 	p.row()
 	p.row("FLOW", "KIND", "OUTCOMES")
 	for _, flow := range p.Exchange.Flows {
-		p.row(verdict.FlowName(flow.Source, flow.Name), flow.Kind, cmp.Or(tallyText(flow.Results), "none yet"))
+		p.row(verdict.FlowName(flow.Source, flow.Name), flow.Kind, flowText(flow))
 	}
 	if x := p.Exchange; x.Pending > 0 || x.Keys > 0 {
 		p.row(fmt.Sprintf("%s pending; calls remember %s", verdict.Count(x.Pending, "message"), verdict.Count(x.Keys, "key")))

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/uabridge/uabridge/opcua/sim"
@@ -25,8 +26,11 @@ type PLC interface {
 
 // Station is the machine. It works on one request and one record at a time.
 type Station struct {
-	plc  PLC
-	scan time.Duration
+	Skip atomic.Uint32 // how many numbers a machine that counts leaves out before its next message
+
+	plc    PLC
+	counts bool
+	scan   time.Duration
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when a node is written
@@ -77,6 +81,9 @@ func (s *Station) Scan() {
 // Ask asks whether the machine may work on a part. If ctx ends first, the machine gives up and
 // lowers the trigger: it may then repeat the request, or move on to another part.
 func (s *Station) Ask(ctx context.Context, part string) (Answer, error) {
+	if s.counts {
+		return s.askCounting(ctx, part)
+	}
 	if err := s.await(ctx, level{"AskAck", false}, level{"ReplyReady", false}); err != nil {
 		return Answer{}, fmt.Errorf("the last request's signals are still high: %w", err)
 	}
@@ -94,6 +101,10 @@ func (s *Station) Ask(ctx context.Context, part string) (Answer, error) {
 
 // Finish hands over a part's record, and returns once it is confirmed or ctx ends.
 func (s *Station) Finish(ctx context.Context, part string, torque float64) error {
+	if s.counts {
+		_, err := s.send(ctx, "Finished", "FinishedAck", level{"Part", part}, level{"Torque", torque})
+		return err
+	}
 	if err := s.await(ctx, level{"FinishedAck", false}); err != nil {
 		return fmt.Errorf("the last record's confirm is still high: %w", err)
 	}

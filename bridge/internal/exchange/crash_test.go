@@ -17,9 +17,11 @@ import (
 
 // What a machine does when the bridge crashes while it asks.
 const (
-	waits   = "waits"
-	repeats = "repeats its request"
-	movesOn = "moves on"
+	waits    = "waits"
+	repeats  = "repeats its request"
+	movesOn  = "moves on"
+	restarts = "restarts" // its trigger and confirm begin at 0 again, and ready keeps an old number
+	skips    = "skips two numbers"
 )
 
 // A step is each sync before it is durable, each Write before and each value after it takes effect,
@@ -27,8 +29,12 @@ const (
 // plant at the second, and so on until a round trip ends first.
 func TestAPowerCutAtEveryStepOfTheRoundTripChangesNoEffect(t *testing.T) {
 	t.Parallel()
+	crashAtEveryStep(t, []string{waits, repeats, movesOn}, crashAt)
+}
+
+func crashAtEveryStep(t *testing.T, machines []string, crashAt func(r *rig, step int64, machine string) bool) {
 	var plants sync.WaitGroup
-	for _, machine := range []string{waits, repeats, movesOn} {
+	for _, machine := range machines {
 		var steps atomic.Int64
 		var last atomic.Bool
 		var workers sync.WaitGroup
@@ -60,7 +66,10 @@ func TestAPowerCutAtEveryStepOfTheRoundTripChangesNoEffect(t *testing.T) {
 func crashAt(r *rig, step int64, machine string) bool {
 	r.start(r.whole())
 	r.work(bad) // leaves a no in the reply's fields, and the groups joined
-	r.await("ReplyReady", false)
+	r.awaitRest()
+	if machine == skips {
+		r.machine.Skip.Store(2)
+	}
 
 	asking, giveUp := context.WithCancel(r.ctx)
 	defer giveUp()
@@ -69,7 +78,7 @@ func crashAt(r *rig, step int64, machine string) bool {
 	cut := make(chan *spooltest.Disk, 1)
 	onEachStep(r, func() {
 		if left.Add(-1) == 0 {
-			if cut <- r.cutPower(); machine != waits {
+			if cut <- r.cutPower(); machine != waits && machine != skips {
 				giveUp()
 			}
 		}
@@ -77,7 +86,7 @@ func crashAt(r *rig, step int64, machine string) bool {
 	finished := make(chan bool, 1)
 	go func() { finished <- workThrough(asking, r, machine) }()
 	wait.Until(r, "the crash or the end", func() bool {
-		return len(cut) > 0 || len(finished) > 0 && r.mes.Counts(station.Finished).Effects > 0 && r.get("FinishedAck") == false
+		return len(cut) > 0 || len(finished) > 0 && r.mes.Counts(station.Finished).Effects > 0 && r.get("FinishedAck") == r.get("Finished")
 	})
 	crashed := left.Swap(-1) <= 0
 	if crashed {
@@ -93,6 +102,11 @@ func crashAt(r *rig, step int64, machine string) bool {
 	return crashed
 }
 
+// awaitRest returns once the bridge has nothing left to write for the last request.
+func (r *rig) awaitRest() {
+	wait.Until(r, "rest", func() bool { return r.get("ReplyReady") == r.get("Ask") })
+}
+
 func onEachStep(r *rig, step func()) {
 	r.disk.SetHook(func(operation, _ string) error {
 		if operation == "sync" {
@@ -106,7 +120,7 @@ func onEachStep(r *rig, step func()) {
 		}
 	})
 	r.onWrite.Store(new(func(node string, value any) {
-		if part := fmt.Sprint(r.get("ReplyPart")); node == "ReplyReady" && value == true && r.get("Approved") != station.Approves(part) {
+		if part := fmt.Sprint(r.get("ReplyPart")); node == "ReplyReady" && value == r.get("Ask") && value != false && r.get("Approved") != station.Approves(part) {
 			r.Errorf("ready rose with another part's answer for %s", part)
 		}
 		step()
@@ -123,6 +137,9 @@ func workThrough(asking context.Context, r *rig, machine string) bool {
 	if errors.Is(err, context.Canceled) {
 		if machine == movesOn {
 			return false
+		}
+		if machine == restarts {
+			r.set("Ask", uint16(0), "AskAck", uint16(0))
 		}
 		answer, err = r.machine.Ask(r.ctx, good)
 	}

@@ -33,6 +33,7 @@ type Exchange struct {
 	journal  *journal.Journal
 	machines map[string]*machine // by source
 	keys     *call.Keys
+	calls    []*call.Call
 	readers  []*reader
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
@@ -56,13 +57,12 @@ func Signals(source config.Source) []opcua.NodeID {
 	return nodes
 }
 
-// Start runs cfg's flows until ctx ends or Stop is called. No source is connected yet.
-func Start(ctx context.Context, cfg *config.Config, sp *spool.Spool, log zerolog.Logger) *Exchange {
+// New returns cfg's flows without running them, for Retry, Clear and Forget on a bridge that is stopped.
+func New(cfg *config.Config, sp *spool.Spool, log zerolog.Logger) *Exchange {
 	x := &Exchange{
 		journal:  &journal.Journal{Spool: sp, Location: cfg.Location, Log: log},
 		machines: map[string]*machine{}, keys: call.NewKeys(sp),
 	}
-	ctx, x.cancel = context.WithCancel(ctx)
 	for _, source := range cfg.Sources {
 		link := plc.NewLink(source.Name, nodesOf(source), sp)
 		x.machines[source.Name] = &machine{link, handshake.NewRunner(source, link, x.journal), write.NewWriter(source, link, x.journal)}
@@ -71,8 +71,20 @@ func Start(ctx context.Context, cfg *config.Config, sp *spool.Spool, log zerolog
 	for _, c := range cfg.Calls {
 		x.readForCall(cfg, c)
 	}
-	if len(cfg.Calls) > 0 {
-		x.running.Go(func() { x.keepKeys(ctx) })
+	return x
+}
+
+// Start runs cfg's flows until ctx ends or Stop is called. No source is connected yet.
+func Start(ctx context.Context, cfg *config.Config, sp *spool.Spool, log zerolog.Logger) *Exchange {
+	x := New(cfg, sp, log)
+	ctx, x.cancel = context.WithCancel(ctx)
+	x.journal.CountAside()
+	x.running.Go(func() { x.countAside(ctx) })
+	if len(x.calls) > 0 {
+		x.runUntilFailure(ctx, x.keys.Run, "the keys of calls can't be pruned until the next start")
+	}
+	for _, c := range x.calls {
+		x.runUntilFailure(ctx, c.RunRetries, "retries wait on disk until the next start")
 	}
 	for _, r := range x.readers {
 		// Its start is fixed first: a new group must not begin after the first request or reply.
@@ -86,10 +98,12 @@ func Start(ctx context.Context, cfg *config.Config, sp *spool.Spool, log zerolog
 	return x
 }
 
-func (x *Exchange) keepKeys(ctx context.Context) {
-	if err := x.keys.Run(ctx); err != nil && ctx.Err() == nil {
-		x.journal.Log.Error().Err(err).Msg("the keys of calls can't be pruned until the next start")
-	}
+func (x *Exchange) runUntilFailure(ctx context.Context, run func(context.Context) error, consequence string) {
+	x.running.Go(func() {
+		if err := run(ctx); err != nil && ctx.Err() == nil {
+			x.journal.Log.Error().Err(err).Msg(consequence)
+		}
+	})
 }
 
 // nodesOf returns every node that a source's flows read or write.
@@ -97,7 +111,9 @@ func nodesOf(source config.Source) (nodes []config.Address) {
 	for _, h := range slices.Concat(source.Records, source.Requests) {
 		nodes = append(nodes, handshake.Signals(h)...)
 		for _, f := range slices.Concat(h.Fields, cmp.Or(h.Reply, &config.Reply{}).Fields) {
-			nodes = append(nodes, f.Node)
+			if f.Constant == "" {
+				nodes = append(nodes, f.Node)
+			}
 		}
 	}
 	for _, w := range source.Writes {
@@ -133,9 +149,7 @@ func (x *Exchange) Status() status.Exchange {
 	s := x.journal.Status()
 	s.Keys = x.keys.Len()
 	for _, r := range x.readers {
-		p := r.progress.Load()
-		s.Pending += p.Pending
-		s.Problem = cmp.Or(s.Problem, p.Problem)
+		s.Problem = cmp.Or(s.Problem, r.progress.Load().Problem)
 	}
 	return s
 }

@@ -150,7 +150,8 @@ func TestARecordThatIsNotSoundIsNotConfirmedAndSaysWhy(t *testing.T) {
 		{"Part", "W\xf6r", sim.Good, "aren't UTF-8"},
 		{"Part", strings.Repeat("x", 2000), sim.Good, "may have 1024"},
 		{"Part", "1", sim.Uncertain, "the key's field part"},
-		{"Finished", int32(1), sim.Good, "is not a Boolean"},
+		{"Finished", 1.0, sim.Good, "is not a Boolean or an integer"},
+		{"Finished", int32(1), sim.Good, "is not an integer that holds"},
 	} {
 		must(t, r.plc.SetAt("Station."+test.node, test.value, time.Time{}, test.status))
 		if test.node == "Torque" {

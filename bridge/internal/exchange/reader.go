@@ -106,6 +106,7 @@ func handleAll(ctx context.Context, m uns.Message, handlers []handler) error {
 func (x *Exchange) readForCall(cfg *config.Config, c config.Call) {
 	r, caller := x.newReader(cfg, "call/"+c.Name), call.New(c, x.keys, x.journal)
 	r.gaps = []spool.Gap{{Location: cfg.Location + "." + c.Name, Source: c.Name, Tags: []string{c.From.String()}}}
+	x.calls = append(x.calls, caller)
 	address, _, _ := strings.Cut(c.URL, "?") // a query may hold a token
 	sum := sha256.Sum256([]byte(c.From.String() + " " + address))
 	r.group = func(string) string { return fmt.Sprintf("uabridge.%s.call.%s.%x", cfg.Location, c.Name, sum[:4]) }

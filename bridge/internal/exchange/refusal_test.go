@@ -116,3 +116,34 @@ func TestAReplyThatDoesNotNameItsKeyIsSetAside(t *testing.T) {
 		t.Errorf("ready is %v, and aside are %q", r.get("ReplyReady"), r.aside())
 	}
 }
+
+func TestANoIsANoWhateverItLacksAndItsReasonReachesTheMachine(t *testing.T) {
+	t.Parallel()
+	answers := map[string]string{
+		"yes":    `{"approved":true,"program":7}`,
+		"plain":  `{"approved":false,"reason":"scrapped at P2"}`,
+		"whole":  `{"approved":false,"program":9,"error":"scrapped at P2"}`,
+		"misfit": `{"approved":0,"program":70000,"reason":"scrapped at P2"}`,
+	}
+	for verdictField, no := range map[string]bool{"approved": false, "refused": true} {
+		r := newRig(t)
+		calls := serve(t, func(w http.ResponseWriter, _ *http.Request, part string) { _, _ = io.WriteString(w, answers[part]) })
+		l := r.start(withReplyFields(r, map[string]any{verdictField: false, "program": int16(0), "reason": "", "error": ""}) + calls)
+		ask := func(part, want string) {
+			_, err := r.machine.Ask(r.ctx, part)
+			if got := fmt.Sprint(r.get(verdictField), r.get("program"), " ", r.get("reason"), "|", r.get("error")); err != nil || got != want {
+				t.Errorf("%s gave %s with %s, %v", part, got, verdictField, err)
+			}
+		}
+		for part, program := range map[string]int{"plain": 0, "whole": 9, "misfit": 0} {
+			ask("yes", fmt.Sprint(!no, 7, " |"))
+			ask(part, fmt.Sprint(no, program, " scrapped at P2|scrapped at P2"))
+		}
+		r.awaitResult("part_release", "answered", 6)
+		for _, o := range l.Status().Recent {
+			if yes := o.Key == keyOf("yes"); o.Result == "answered" && (*o.Approved != yes || !yes && o.Detail != "not approved: scrapped at P2") {
+				t.Errorf("an outcome is %+v", o)
+			}
+		}
+	}
+}

@@ -137,3 +137,22 @@ func TestAPLCThatIsDownHoldsUpNoOtherSource(t *testing.T) {
 	r.publish(setpoints, "", command(time.Now(), 7))
 	r.await("Speed", int16(7))
 }
+
+func TestACommandOutsideMinAndMaxIsRefusedAndNeverClamped(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(r.source("    writes: {from: umh.v1.acme._set.oven, node: nsu=urn:plant;s=Station.Setpoint, max_age: 1h, min: 150.1, max: 220}\n"))
+	values := []string{"150.1", "220", "99999", "220.00000000000000001", "150", "-1e308", "1e99999", `"200"`, "[200,221]", "true"}
+	for i, value := range values {
+		r.command("umh.v1.acme._set.oven", time.Duration(i)*time.Second, value)
+	}
+	outcomes := r.read(line1+"_outcome.write.oven", len(values))
+	for i, o := range outcomes {
+		if written := o.fields["result"] == "written"; written != (i < 2) || !written && o.fields["result"] != "refused" {
+			t.Errorf("%s gave %s", values[i], o.Payload)
+		}
+	}
+	if detail := outcomes[2].fields["detail"]; detail != "99999 is above the write's max of 220" || r.get("Setpoint") != 220.0 {
+		t.Errorf("the node has %v after %v", r.get("Setpoint"), detail)
+	}
+}

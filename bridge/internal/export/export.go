@@ -3,6 +3,7 @@ package export
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -10,12 +11,13 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/entry"
+	"github.com/uabridge/uabridge/bridge/internal/exchange/journal"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
 )
 
 type line struct {
-	State   string            `json:"state"` // waiting, rejected or unreadable
+	State   string            `json:"state"` // waiting, rejected, refused, conflict or unreadable
 	Topic   string            `json:"topic,omitempty"`
 	Payload json.RawMessage   `json:"payload,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
@@ -49,12 +51,25 @@ func Write(out io.Writer, cfg *config.Config, sp *spool.Spool) error {
 			}
 			return nil
 		}
-		return encoder.Encode(line{State: "unreadable", Bytes: e.Unreadable, AsideMS: e.Time})
+		return encoder.Encode(setAside(e))
 	})
 	if err != nil {
 		return err
 	}
 	return buffered.Flush()
+}
+
+// setAside names a message from the UNS beside its bytes.
+func setAside(e spool.Exported) line {
+	a, _ := journal.ParseAside(e.Unreadable)
+	l := line{State: cmp.Or(a.Result, journal.Unreadable), Topic: a.Topic, Reason: a.Reason, Bytes: e.Unreadable, AsideMS: e.Time}
+	if a.Key != "" {
+		l.Headers = map[string]string{uns.HeaderIdempotencyKey: a.Key}
+	}
+	if json.Valid(a.Payload) {
+		l.Payload = a.Payload
+	}
+	return l
 }
 
 // unsent gives a gap that has no timestamp yet the end of its span, so that two exports agree.

@@ -29,6 +29,7 @@ const (
 // Node is a value. Aliases share Items, so nobody may change them.
 type Node struct {
 	Kind    Kind
+	Quoted  bool   // a scalar is marked as text
 	Line    int    // of its key, if it has one
 	Key     string // in its parent, if that is a Map
 	Text    string
@@ -97,7 +98,7 @@ func (b *builder) build(from *yaml.Node, depth int) (n Node, err error) {
 }
 
 func scalar(from *yaml.Node) Node {
-	n := Node{Kind: Scalar, Text: unmask(from.Value)}
+	n := Node{Kind: Scalar, Text: unmask(from.Value), Quoted: from.Style != 0}
 	switch from.Style {
 	case 0:
 		n.Comment = strings.TrimPrefix(from.LineComment, "#")

@@ -2,7 +2,9 @@ package call
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -11,25 +13,31 @@ import (
 	"github.com/uabridge/uabridge/bridge/internal/exchange/message"
 )
 
-// refusal returns what the MES has against the message, or "" if it took it.
-func (p *poster) refusal(r response) string {
-	if r.status/100 == 2 {
-		return ""
+// refusal returns the error of an MES that didn't take a message, and the reason in its JSON, if any.
+func (p *poster) refusal(r response) (text, reason string) {
+	fields, _ := p.answerFields(r.body) // an error page has none
+	reason = p.quote(fields.Why())
+	text = "the MES refuses with " + statusText(r.status)
+	if said := cmp.Or(reason, p.quote(string(r.body))); said != "" {
+		text += ": " + said
 	}
-	text := "the MES refuses with " + statusText(r.status)
-	if said := strings.Join(strings.Fields(p.redact(string(r.body))), " "); said != "" {
-		text += fmt.Sprintf(": %.200s", strings.ToValidUTF8(said, "?"))
-	}
-	return text
+	return text, reason
+}
+
+// quote makes text from the MES fit for one line of the status.
+func (p *poster) quote(text string) string {
+	return fmt.Sprintf("%.200s", strings.ToValidUTF8(strings.Join(strings.Fields(p.redact(text)), " "), "?"))
 }
 
 // redact takes our credentials out of text from the MES: an error page may quote the request.
 func (p *poster) redact(text string) string {
-	_, token, _ := strings.Cut(p.Authorization, " ")
-	secrets := []string{token}
-	if login, err := base64.StdEncoding.DecodeString(token); err == nil {
-		_, password, _ := strings.Cut(string(login), ":")
-		secrets = append(secrets, password)
+	secrets := credentials(p.Authorization)
+	for _, h := range p.Headers {
+		for _, piece := range h.Value {
+			if h.Secret {
+				secrets = append(secrets, credentials(piece.Text)...)
+			}
+		}
 	}
 	if address, err := url.Parse(p.URL); err == nil {
 		secrets = append(secrets, address.RawQuery)
@@ -42,17 +50,55 @@ func (p *poster) redact(text string) string {
 	return text
 }
 
-// answerFields returns what a successful response adds to the echo of the key, or why it is no answer.
-func answerFields(body []byte, echo message.Object) (fields message.Object, refusal string) {
+// credentials returns a header's value without its scheme, and the password if that is a Basic login.
+func credentials(header string) []string {
+	token := strings.TrimPrefix(strings.TrimPrefix(header, "Bearer "), "Basic ")
+	login, err := base64.StdEncoding.DecodeString(token)
+	if _, password, ok := strings.Cut(string(login), ":"); ok && err == nil {
+		return []string{token, password}
+	}
+	return []string{token}
+}
+
+// answerFields returns the members of the MES's object. A field that has a path under the call's
+// reply comes from there alone, whatever else has its name.
+func (p *poster) answerFields(body []byte) (fields message.Object, err error) {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	if len(body) == 0 {
+		return nil, nil
+	}
+	var array bytes.Buffer
+	if p.Reply != nil && body[0] == '[' && json.Compact(&array, body) == nil {
+		body = bytes.ToValidUTF8(array.Bytes(), []byte("?"))
+	} else if fields, err = message.Parse(body); err != nil {
+		return nil, err
+	}
+	for _, path := range p.Reply {
+		found, err := message.Find(body, path.Path)
+		if err != nil {
+			return nil, err
+		}
+		fields = slices.DeleteFunc(fields, func(m message.Member) bool { return m.Name == path.Field })
+		if found != nil {
+			fields = append(fields, message.Member{Name: path.Field, JSON: found})
+		}
+	}
+	return fields, nil
+}
+
+// answer returns what a successful response adds to the echo of the key, or why it is no answer.
+func (p *poster) answer(body []byte, echo message.Object) (fields message.Object, refusal string) {
 	if len(body) > maxAnswer {
 		return nil, fmt.Sprintf("the MES's answer is larger than %d KiB", maxAnswer>>10)
 	}
-	if len(bytes.TrimSpace(body)) == 0 {
-		return nil, ""
-	}
-	fields, err := message.Parse(body)
+	fields, err := p.answerFields(body)
 	if err != nil {
 		return nil, "the MES's answer can't be read: " + err.Error()
+	}
+	for _, path := range p.Reply {
+		if path.Field == message.Approved && fields.Get(path.Field) == nil {
+			return nil, strings.TrimSuffix("the MES's answer has no "+path.Path+": "+p.quote(string(body)), ": ")
+		}
 	}
 	for _, asked := range echo {
 		if named := fields.Get(asked.Name); named != nil && !message.Same(named, asked.JSON) {
@@ -64,11 +110,11 @@ func answerFields(body []byte, echo message.Object) (fields message.Object, refu
 	}), ""
 }
 
-// replyPayload returns the reply to a request whose key's fields are echo. A refusal holds none of
-// the MES's fields, so that no reader finds an approval in it.
-func replyPayload(ms int64, echo, fields message.Object, refusal string) []byte {
-	if refusal != "" {
-		fields = message.Object{{Name: message.Refused, JSON: []byte("true")}, {Name: message.Reason, JSON: message.Quote(refusal)}}
+// refusalFields holds none of the MES's fields, so that no reader finds an approval in a refusal.
+func refusalFields(text, reason string) message.Object {
+	fields := message.Object{{Name: message.Refused, JSON: []byte("true")}, {Name: message.Error, JSON: message.Quote(text)}}
+	if reason != "" {
+		fields = append(fields, message.Member{Name: message.Reason, JSON: message.Quote(reason)})
 	}
-	return slices.Concat(message.Stamped(ms), echo, fields).JSON()
+	return fields
 }

@@ -1,16 +1,18 @@
-// Package call posts messages from the UNS to an MES, and slots its answers into replies.
+// Package call posts messages from the UNS to an MES, and turns its answers into replies.
 //
 // It is idempotent by remembering keys. Its invariants:
 //   - A key, its reply and the message that carries the reply are stored in one commit. Only a
 //     crash before it makes a second call, which has the same Idempotency-Key.
 //   - A request is handled once the broker has its reply.
-//   - A known key gets its stored reply, and no call.
+//   - A known key gets its stored reply, and no call. Only its user can have it posted again.
 //   - A key goes only when the log's start has passed it and its lifetime is over, never by count.
+//   - No station gets the answer to another's request.
 package call
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
@@ -25,20 +27,20 @@ type Call struct {
 	*poster
 	flow *journal.Flow
 	keys *Keys
+	wake chan struct{} // there are retries
 }
 
-// delivery is a message that can be posted.
-type delivery struct {
-	uns.Message
-	key, stateKey string
-	replyTopic    string         // "" unless it is a request
-	echo          message.Object // a request's key fields
+// result is what became of a delivery.
+type result struct {
+	journal.Outcome
+	reply string    // the payload, for a request
+	keep  *keyState // what to remember under the key; nil leaves it free for a later attempt
 }
 
 // New returns a call that remembers in keys.
 func New(c config.Call, keys *Keys, j *journal.Journal) *Call {
 	flow := j.Flow("call", "", c.Name)
-	return &Call{poster: newPoster(c, flow.SetProblem), flow: flow, keys: keys}
+	return &Call{poster: newPoster(c, flow.SetProblem), flow: flow, keys: keys, wake: make(chan struct{}, 1)}
 }
 
 // Close drops the idle connections.
@@ -53,82 +55,109 @@ func (c *Call) Match(topic string) bool {
 	return contract != journal.ContractOutcome && contract != uns.ContractHeartbeat
 }
 
-// Lane is the same for a message and its repeats. The topic is part of it, because a part's
-// request and its record usually share their key.
-func Lane(m uns.Message) string { return m.Topic + "/" + string(m.Header(uns.HeaderIdempotencyKey)) }
-
 // Handle returns once the MES has given its final answer to m, and the broker has the reply.
-func (c *Call) Handle(ctx context.Context, m uns.Message) error {
-	d, err := c.read(m)
+func (c *Call) Handle(ctx context.Context, m uns.Message) error { return c.handle(ctx, m, false) }
+
+// handle posts a known key only for a retry, and only if the MES hasn't taken it.
+func (c *Call) handle(ctx context.Context, m uns.Message, retry bool) error {
+	d, err := read(m)
 	if err != nil {
 		return c.flow.SetAside(ctx, m, err)
 	}
-	var known *keyState
-	if err := c.flow.Load(d.stateKey, &known); err != nil {
-		return err
-	}
-	if known != nil {
-		return c.finish(ctx, d, known.Reply, journal.Outcome{Result: "repeat", OK: true})
-	}
-	r, err := c.post(ctx, d.key, m.Payload)
+	defer c.flow.Pend(m.Topic, d.key, m.Time)()
+	h, err := c.recall(d)
 	if err != nil {
 		return err
 	}
-	reply, outcome := c.judge(d, r)
-	return c.finish(ctx, d, reply, outcome)
-}
-
-func (c *Call) read(m uns.Message) (d delivery, err error) {
-	d = delivery{Message: m, key: string(m.Header(uns.HeaderIdempotencyKey)), stateKey: keyPrefix + c.Name + "/" + Lane(m)}
-	if err := message.CheckKey(d.key); err != nil {
-		return d, err
+	if h.rival != "" {
+		c.flow.SetWarning(sharedKey(d, h.rival))
 	}
-	fields, err := message.Parse(m.Payload)
-	if location, contract, name, _ := uns.SplitTopic(m.Topic); err == nil && contract == uns.ContractRequest {
-		d.replyTopic = uns.Prefix + location + "." + uns.ContractReply + "." + name
-		d.echo, err = fields.KeyFields(d.key)
-	}
-	return d, err
-}
-
-// judge returns the reply to a request, or "" for any other message.
-func (c *Call) judge(d delivery, r response) (reply string, o journal.Outcome) {
-	refusal := c.refusal(r)
-	o = journal.Outcome{Result: "delivered", OK: true}
-	if d.replyTopic != "" {
-		var fields message.Object
-		if o.Result = "answered"; refusal == "" {
-			fields, refusal = answerFields(r.body, d.echo)
+	var r result
+	switch known := h.known; {
+	case known != nil && (!retry || known.Taken):
+		r = d.again(known)
+	case h.rival != "" && d.isRequest():
+		r = d.refused("the key needs the station in it: "+sharedKey(d, h.rival), "")
+	default:
+		if r, err = c.deliver(ctx, d); err != nil {
+			return err
 		}
-		reply = string(replyPayload(time.Now().UnixMilli(), d.echo, fields, refusal))
 	}
-	if refusal != "" {
-		o = journal.Outcome{Result: "refused", Detail: refusal}
-	}
-	return reply, o
+	return c.finish(ctx, d, r, h)
 }
 
-// finish remembers the key and sends the reply. A refused message that has no reply to say so is
-// announced and set aside instead.
-func (c *Call) finish(ctx context.Context, d delivery, reply string, o journal.Outcome) error {
-	o.Key, o.Topic = d.key, d.Topic
+// again is the result for a key that is known.
+func (d delivery) again(known *keyState) result {
+	r := result{Outcome: journal.Outcome{Result: "repeat", OK: true}, reply: known.Reply, keep: known}
+	if !d.isRequest() && known.Content != "" && known.Content != d.content() {
+		r.Outcome = journal.Outcome{Result: journal.Conflict, Detail: "an earlier message had this key and other content, so this one isn't posted"}
+	}
+	return r
+}
+
+// deliver fails only when ctx ends.
+func (c *Call) deliver(ctx context.Context, d delivery) (r result, err error) {
+	request, err := render(c.Call, d)
+	if err != nil {
+		return d.refused(err.Error(), ""), nil //nolint:nilerr // it is the message's result
+	}
+	answer, err := c.post(ctx, request)
+	if err != nil {
+		return r, err
+	}
+	r = c.judge(d, answer)
+	r.keep = &keyState{Reply: r.reply, Content: d.content(), Taken: r.OK}
+	return r, nil
+}
+
+func (c *Call) judge(d delivery, answer response) result {
+	switch {
+	case answer.status/100 != 2:
+		return d.refused(c.refusal(answer))
+	case !d.isRequest():
+		return result{Outcome: journal.Outcome{Result: "delivered", OK: true}}
+	}
+	fields, refusal := c.answer(answer.body, d.echo)
+	if refusal != "" {
+		return d.refused(refusal, "")
+	}
+	o := journal.Answered(fields)
+	o.Detail = c.redact(o.Detail)
+	return result{Outcome: o, reply: d.reply(fields)}
+}
+
+func (d delivery) refused(text, reason string) result {
+	r := result{Outcome: journal.Outcome{Result: journal.Refused, Detail: text}}
+	if d.isRequest() {
+		r.reply = d.reply(refusalFields(text, reason))
+	}
+	return r
+}
+
+func (d delivery) reply(fields message.Object) string {
+	return string(slices.Concat(message.Stamped(time.Now().UnixMilli()), d.echo, fields).JSON())
+}
+
+// finish remembers the key and sends the reply. A message that failed, and has no reply to say so,
+// is announced and set aside instead.
+func (c *Call) finish(ctx context.Context, d delivery, r result, h history) error {
+	r.Key, r.Topic = d.key, d.Topic
 	var stored spool.Result
-	latest := keyState{Partition: d.Partition, Offset: d.Offset, MS: time.Now().UnixMilli(), Reply: reply}
-	err := c.keys.remember(d.stateKey, latest, func(state map[string][]byte) (err error) {
+	err := c.keys.remember(c.statesOf(d, r.keep, h), func(state map[string][]byte) (err error) {
 		commit := spool.Commit{State: state}
 		switch {
-		case reply != "":
-			commit.Messages = []spool.Message{{Topic: d.replyTopic, Key: d.key, Payload: []byte(reply)}}
-		case !o.OK:
-			commit.Unreadable = journal.Aside(d.Message)
-			return c.flow.Announce(ctx, o, commit)
+		case r.reply != "":
+			topic := uns.Prefix + d.location + "." + uns.ContractReply + "." + d.name
+			commit.Messages = []spool.Message{{Topic: topic, Key: d.key, Payload: []byte(r.reply)}}
+		case !r.OK:
+			return c.flow.Keep(ctx, d.Message, r.Outcome, commit)
 		}
 		if stored, err = c.flow.Store(ctx, commit); err == nil {
-			c.flow.Note(o)
+			c.flow.Note(r.Outcome)
 		}
 		return err
 	})
-	if err != nil || reply == "" {
+	if err != nil || r.reply == "" {
 		return err
 	}
 	if err = c.flow.Spool.WaitSent(ctx, stored.Ticket); errors.Is(err, spool.ErrRejected) {

@@ -64,18 +64,18 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 }
 
 // post fails only when ctx ends.
-func (p *poster) post(ctx context.Context, key string, payload []byte) (response, error) {
+func (p *poster) post(ctx context.Context, r request) (response, error) {
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
 	pauses := backoff.Backoff{Min: 50 * time.Millisecond}
 	for {
-		r, err := p.tryWithSlot(ctx, key, payload)
+		answer, err := p.tryWithSlot(ctx, r)
 		if err != nil && ctx.Err() != nil {
 			return response{}, ctx.Err()
 		}
 		p.report(err)
 		if err == nil {
-			return r, nil
+			return answer, nil
 		}
 		// One waiting machine soon learns that the MES is back, and a thousand don't overload it.
 		pauses.Max = max(2*time.Second, time.Duration(p.waiting.Load())*30*time.Millisecond)
@@ -85,7 +85,7 @@ func (p *poster) post(ctx context.Context, key string, payload []byte) (response
 	}
 }
 
-func (p *poster) tryWithSlot(ctx context.Context, key string, payload []byte) (response, error) {
+func (p *poster) tryWithSlot(ctx context.Context, r request) (response, error) {
 	select {
 	case p.slots <- struct{}{}:
 		defer func() { <-p.slots }()
@@ -97,22 +97,16 @@ func (p *poster) tryWithSlot(ctx context.Context, key string, payload []byte) (r
 			return response{}, err
 		}
 	}
-	return p.try(ctx, key, payload)
+	return p.try(ctx, r)
 }
 
-func (p *poster) try(ctx context.Context, key string, payload []byte) (response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.URL, bytes.NewReader(payload))
+func (p *poster) try(ctx context.Context, r request) (response, error) {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, p.URL, bytes.NewReader(r.body))
 	if err != nil {
 		return response{}, p.explain(err)
 	}
-	request.Header = http.Header{
-		"Content-Type": {"application/json"}, "Accept": {"application/json"},
-		"User-Agent": {"uabridge"}, "Idempotency-Key": {key},
-	}
-	if p.Authorization != "" {
-		request.Header.Set("Authorization", p.Authorization)
-	}
-	answer, err := p.client.Do(request)
+	post.Header = r.header
+	answer, err := p.client.Do(post)
 	if err != nil {
 		return response{}, p.explain(err)
 	}

@@ -37,7 +37,7 @@ func TestOnlyALastWordEndsTheRetries(t *testing.T) {
 				w.WriteHeader(status)
 			}
 		})
-		if r, err := p.post(t.Context(), "[1]", nil); err != nil || final != (calls.Load() == 1) || final && r.status != status {
+		if r, err := p.post(t.Context(), keyed("[1]")); err != nil || final != (calls.Load() == 1) || final && r.status != status {
 			t.Errorf("%d gave %d, %v after %d calls", status, r.status, err, calls.Load())
 		}
 	}
@@ -51,12 +51,12 @@ func TestRetryAfterPausesEveryMessageOfTheCall(t *testing.T) {
 		w.Header().Set("Retry-After", "600")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	if _, err := p.tryWithSlot(t.Context(), "[1]", nil); err == nil {
+	if _, err := p.tryWithSlot(t.Context(), keyed("[1]")); err == nil {
 		t.Fatal("429 passed for an answer")
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	if _, err := p.post(ctx, "[2]", nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := p.post(ctx, keyed("[2]")); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("it ended with %v", err)
 	}
 }
@@ -84,7 +84,7 @@ func TestARedirectIsFollowedOnlyAsAPostToTheSameServer(t *testing.T) {
 			body, _ := io.ReadAll(r.Body)
 			fmt.Fprint(w, r.Header.Get("Idempotency-Key"), string(body))
 		})
-		if r, err := p.try(t.Context(), "[1]", []byte("{}")); test.followed != (err == nil) || err == nil && string(r.body) != "[1]{}" {
+		if r, err := p.try(t.Context(), keyed("[1]")); test.followed != (err == nil) || err == nil && string(r.body) != "[1]{}" {
 			t.Errorf("%d to %s gave %s, %v", test.status, test.to, r.body, err)
 		}
 	}
@@ -93,16 +93,17 @@ func TestARedirectIsFollowedOnlyAsAPostToTheSameServer(t *testing.T) {
 func TestAnAnswerThatBreaksOffOrNeverComesIsNone(t *testing.T) {
 	p := posterFor(t, config.Call{}, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Idempotency-Key") == "silent" {
+			_, _ = io.ReadAll(r.Body) // or the server wouldn't notice that we hang up
 			<-r.Context().Done()
 		}
 		w.Header().Set("Content-Length", "100")
 		fmt.Fprint(w, `{"approved":true}`)
 	})
-	if _, err := p.try(t.Context(), "short", nil); err == nil {
+	if _, err := p.try(t.Context(), keyed("short")); err == nil {
 		t.Error("half an answer passed")
 	}
 	p.client.Timeout = 50 * time.Millisecond
-	if _, err := p.try(t.Context(), "silent", nil); !strings.Contains(fmt.Sprint(err), "timeout of 50ms") {
+	if _, err := p.try(t.Context(), keyed("silent")); !strings.Contains(fmt.Sprint(err), "timeout of 50ms") {
 		t.Errorf("silence gave %v", err)
 	}
 }
@@ -113,7 +114,7 @@ func TestAnEndlessAnswerIsCutOff(t *testing.T) {
 			_, err = w.Write(make([]byte, 4096))
 		}
 	})
-	if r, err := p.try(t.Context(), "[1]", nil); err != nil || len(r.body) != maxAnswer+1 {
+	if r, err := p.try(t.Context(), keyed("[1]")); err != nil || len(r.body) != maxAnswer+1 {
 		t.Errorf("it read %d bytes, %v", len(r.body), err)
 	}
 }
@@ -127,11 +128,14 @@ func TestCredentialsReachTheMESAndNoMessage(t *testing.T) {
 		_, password, _ := r.BasicAuth()
 		http.Error(w, fmt.Sprintln(r.Header.Get("Authorization"), password, r.URL), http.StatusBadRequest)
 	})
-	r, err := p.try(t.Context(), "[1]", nil)
-	if want := "the MES refuses with 400 Bad Request: Basic [hidden] [hidden] /?[hidden]"; err != nil || p.refusal(r) != want {
-		t.Errorf("it says %s, %v", p.refusal(r), err)
+	post := keyed("[1]")
+	post.header.Set("Authorization", login)
+	r, err := p.try(t.Context(), post)
+	refusal, _ := p.refusal(r)
+	if want := "the MES refuses with 400 Bad Request: Basic [hidden] [hidden] /?[hidden]"; err != nil || refusal != want {
+		t.Errorf("it says %s, %v", refusal, err)
 	}
-	if _, err := p.try(t.Context(), "hang up", nil); err == nil || strings.Contains(err.Error(), "s3cret") {
+	if _, err := p.try(t.Context(), keyed("hang up")); err == nil || strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("it says %v", err)
 	}
 }
@@ -142,12 +146,12 @@ func TestTheMESsCertificateMustBeTrusted(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	c := config.Call{URL: server.URL, Timeout: time.Minute}
-	if _, err := newPoster(c, nil).try(t.Context(), "[1]", nil); !strings.Contains(fmt.Sprint(err), "ca_file") {
+	if _, err := newPoster(c, nil).try(t.Context(), keyed("[1]")); !strings.Contains(fmt.Sprint(err), "ca_file") {
 		t.Errorf("an unknown authority gave %v", err)
 	}
 	c.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 	c.TLS.RootCAs.AddCert(server.Certificate())
-	if _, err := newPoster(c, nil).try(t.Context(), "[1]", nil); err != nil {
+	if _, err := newPoster(c, nil).try(t.Context(), keyed("[1]")); err != nil {
 		t.Error(err)
 	}
 }

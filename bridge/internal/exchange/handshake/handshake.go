@@ -1,7 +1,9 @@
 package handshake
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,10 +17,7 @@ import (
 	"github.com/uabridge/uabridge/uns"
 )
 
-var (
-	high = []byte("true")
-	low  = []byte("false")
-)
+const causeSkipped = "message_lost"
 
 // Handshake is one record or request. Only its runner's poll touches the PLC.
 type Handshake struct {
@@ -30,15 +29,16 @@ type Handshake struct {
 	fields   []config.Field   // those of the key first, in its order
 	watched  []config.Address // the signals, then the key's nodes
 
-	// The spool's keys for the last key that was taken, and for its reply.
-	takenState, replyState string
+	topic   string
+	station string      // stays when the machine's location is renamed, and differs between twins
+	waiting machineWait // the runner owns it
 
 	mu      sync.Mutex
 	state   state
 	abandon context.CancelFunc // ends the attempt's wait for the broker
 }
 
-// Signals returns a handshake's Booleans: trigger, confirm and, with a reply, ready.
+// Signals returns a handshake's trigger, confirm and, with a reply, ready.
 func Signals(c config.Handshake) []config.Address {
 	if c.Reply == nil {
 		return []config.Address{c.Trigger, c.Confirm}
@@ -56,29 +56,14 @@ func newHandshake(r *Runner, source config.Source, c config.Handshake, flow *jou
 	}
 	h.fields = slices.SortedStableFunc(slices.Values(c.Fields), func(a, b config.Field) int { return rank(a) - rank(b) })
 	h.watched = append(Signals(c), nodesOf(h.fields[:len(c.Key)])...)
-	h.takenState, h.replyState = "exchange/taken/"+flow.Topic(contract), "exchange/reply/"+flow.Topic(contract)
+	h.topic = flow.Topic(contract)
+	h.station = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, flow.Spool.ID(), source.Endpoint, c.Trigger)))
 	if err := h.restore(); err != nil {
 		// The machine still shows what it waits for, so that is taken again.
-		flow.Log.Warn().Err(err).Str("topic", flow.Topic(contract)).Msg("can't read a handshake's state")
+		flow.Log.Warn().Err(err).Str("topic", h.topic).Msg("can't read a handshake's state")
 		h.state = state{}
 	}
 	return h
-}
-
-func (h *Handshake) restore() error {
-	key, err := h.flow.Spool.State(h.takenState)
-	if err != nil || key == nil {
-		return err
-	}
-	h.state = state{phase: restored, key: string(key)}
-	payload, err := h.flow.Spool.State(h.replyState)
-	if err != nil || payload == nil || h.Reply == nil {
-		return err
-	}
-	if r, err := h.parseReply(payload); err == nil && r.answers(h.state.key) {
-		h.state.reply = r
-	}
-	return nil
 }
 
 // step does the one thing that the watched nodes' values call for, if any.
@@ -87,21 +72,27 @@ func (h *Handshake) step(ctx context.Context, watched [][]opcua.Value, tick bool
 	if err != nil {
 		return false, err
 	}
-	h.mu.Lock()
-	s := h.state
-	h.mu.Unlock()
+	s := h.change(func(*state) {})
+	h.notePending(s, l)
+	if l.keyErr != nil && l.counters == nil { // a counter's reset needs no key
+		return false, l.keyErr
+	}
 	switch s.next(l, tick) {
 	case rest:
-		h.begin(state{})
-		return false, nil
+		return false, h.rest(ctx, s, l)
 	case lower:
-		return true, h.lower(ctx)
+		return true, h.lower(ctx, s, l)
+	case lowerReady:
+		return true, h.lowerReady(ctx, l)
 	case take:
-		return h.take(ctx, l.key)
+		return h.take(ctx, s, l)
 	case confirm:
-		return true, h.confirm(ctx, l.key)
+		return true, h.confirm(ctx, s.key, l)
 	case answer:
-		return true, h.answer(ctx, l, s.reply)
+		return true, h.answer(ctx, s, l)
+	case markAnswered:
+		h.change(func(s *state) { s.reply, s.answered = nil, true })
+		return false, nil
 	default:
 		return false, s.problem()
 	}
@@ -115,61 +106,69 @@ func (s state) problem() error {
 	return nil
 }
 
-// begin ends the present attempt.
-func (h *Handshake) begin(next state) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.abandon()
-	switch was := h.state; {
-	case was.phase == sending || was.phase == safe:
-		h.flow.Note(journal.Outcome{Result: "withdrawn", Key: was.key, Detail: "the machine didn't wait for confirm; the message is delivered all the same"})
-	case was.phase == confirmed && was.reply != nil:
-		h.flow.Note(stale(was.key))
+func (h *Handshake) lower(ctx context.Context, s state, l levels) error {
+	if err := h.rest(ctx, s, l); err != nil {
+		return err
 	}
-	h.state = next
-}
-
-func (h *Handshake) setPhase(p phase) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.state.phase = p
-}
-
-func (h *Handshake) lower(ctx context.Context) error {
-	h.begin(state{})
 	// Ready falls first, for a machine that goes by confirm alone.
 	var writes []plc.Write
-	for _, node := range slices.Backward(Signals(h.Handshake)[1:]) {
-		writes = append(writes, plc.Write{Node: node, JSON: low})
+	for i, node := range slices.Backward(Signals(h.Handshake)[1:]) {
+		writes = append(writes, plc.Write{Node: node, JSON: l.cleared()[i]})
 	}
 	if err := h.runner.link.Write(ctx, writes...); err != nil {
 		return fmt.Errorf("lower confirm: %w", err)
 	}
-	h.begin(state{lowered: true})
+	h.change(func(s *state) { s.lowered = true })
 	return nil
 }
 
-// take stores what the machine shows under key, unless that changes while it is read.
-func (h *Handshake) take(ctx context.Context, key string) (taken bool, err error) {
-	payload, err := h.readPayload(ctx, key)
+func (h *Handshake) lowerReady(ctx context.Context, l levels) error {
+	if err := h.runner.link.Write(ctx, plc.Write{Node: h.Reply.Ready, JSON: l.loweredReady()}); err != nil {
+		return fmt.Errorf("lower ready: %w", err)
+	}
+	h.change(func(s *state) { s.lowered = true })
+	return nil
+}
+
+// take stores the message that l shows, unless that changes while it is read.
+func (h *Handshake) take(ctx context.Context, s state, l levels) (taken bool, err error) {
+	if l.keyErr != nil {
+		return false, l.keyErr
+	}
+	payload, err := h.readPayload(ctx, l)
 	if payload == nil {
 		return false, err
 	}
-	h.begin(state{phase: sending, key: key}) // before the commit: the reply can be back sooner than Append
+	next := state{phase: sending, key: l.key, position: l.position(), sinceMS: h.waiting.sinceMS}
+	h.begin(next) // before the commit: the reply can be back sooner than Append
 	result, err := h.flow.Spool.Append(ctx, spool.Commit{
-		Messages: []spool.Message{{Source: h.source.Name, Topic: h.flow.Topic(h.contract), Key: key, Payload: payload}},
-		State:    map[string][]byte{h.takenState: []byte(key), h.replyState: nil},
+		Messages: []spool.Message{{Source: h.source.Name, Topic: h.topic, Key: l.key, Station: h.station, Payload: payload}},
+		Gaps:     h.skipped(s, l),
+		State:    h.stored(next),
 	})
 	switch {
 	case err != nil:
-		h.setPhase(idle)
-		return false, fmt.Errorf("%s isn't confirmed: %w", key, err)
+		h.change(func(failed *state) { *failed = state{position: s.position} })
+		return false, fmt.Errorf("%s isn't confirmed: %w", l.key, err)
 	case h.contract == uns.ContractRecord:
-		h.setPhase(safe)
+		h.change(func(s *state) { s.phase = safe })
 	default:
 		h.awaitBroker(ctx, result.Ticket)
 	}
 	return true, nil
+}
+
+// skipped returns the gap for the numbers that a counter has left out, if there are any.
+func (h *Handshake) skipped(s state, l levels) []spool.Gap {
+	if l.counters == nil || s.lost(l.counters) == 0 {
+		return nil
+	}
+	location, _, name, _ := uns.SplitTopic(h.topic)
+	from := cmp.Or(s.MS, l.confirmMS)
+	return []spool.Gap{{
+		Location: location, Source: h.source.Name, Cause: causeSkipped, Tags: []string{name},
+		From: min(from, l.ms), Until: max(from, l.ms), Values: s.lost(l.counters),
+	}}
 }
 
 // awaitBroker makes the attempt safe once the broker has its message. The runner goes on meanwhile.
@@ -194,11 +193,11 @@ func (h *Handshake) awaitBroker(ctx context.Context, ticket uint64) {
 	})
 }
 
-func (h *Handshake) confirm(ctx context.Context, key string) error {
-	if err := h.runner.link.Write(ctx, plc.Write{Node: h.Confirm, JSON: high}); err != nil {
+func (h *Handshake) confirm(ctx context.Context, key string, l levels) error {
+	if err := h.runner.link.Write(ctx, plc.Write{Node: h.Confirm, JSON: l.raisedConfirm()}); err != nil {
 		return fmt.Errorf("raise confirm: %w", err)
 	}
-	h.setPhase(confirmed)
+	h.change(func(s *state) { s.phase = confirmed })
 	h.flow.Note(journal.Outcome{Result: "confirmed", OK: true, Key: key})
 	return nil
 }

@@ -15,31 +15,28 @@ import (
 	"github.com/uabridge/uabridge/opcua"
 )
 
+// nodesOf leaves out the constants.
 func nodesOf(fields []config.Field) []config.Address {
-	nodes := make([]config.Address, len(fields))
-	for i, f := range fields {
-		nodes[i] = f.Node
+	nodes := make([]config.Address, 0, len(fields))
+	for _, f := range fields {
+		if f.Constant == "" {
+			nodes = append(nodes, f.Node)
+		}
 	}
 	return nodes
 }
 
-// levels makes sense of the watched nodes' values.
-func (h *Handshake) levels(watched [][]opcua.Value) (l levels, err error) {
-	signals := len(watched) - len(h.Key)
-	for i, level := range []*bool{&l.trigger, &l.confirm, &l.ready}[:signals] {
-		switch v := watched[i][0]; {
-		case !v.Status.Good():
-			return l, plc.Refusal(h.watched[i], v.Status)
-		case v.Kind != opcua.Bool || v.Field != nil:
-			return l, fmt.Errorf("%s is not a Boolean, as trigger, confirm and ready must be", h.watched[i])
-		default:
-			*level = string(v.JSON) == string(high)
+// withConstants returns a value for each field, given those of nodesOf(fields).
+func withConstants(fields []config.Field, read [][]opcua.Value) [][]opcua.Value {
+	values := make([][]opcua.Value, len(fields))
+	for i, f := range fields {
+		if f.Constant == "" {
+			values[i], read = read[0], read[1:]
+		} else {
+			values[i] = []opcua.Value{{Kind: opcua.Text, JSON: []byte(f.Constant)}}
 		}
 	}
-	if l.trigger {
-		l.key, err = h.keyOf(watched[signals:])
-	}
-	return l, err
+	return values
 }
 
 // keyOf returns the key that the first of the fields' values make. It refuses one that two parts
@@ -56,7 +53,7 @@ func (h *Handshake) keyOf(values [][]opcua.Value) (string, error) {
 		case v.Raw != nil:
 			fault = "has bytes that aren't UTF-8 text"
 		case len(v.JSON) == 0 || string(v.JSON) == `""`:
-			fault = "is empty: the machine must set it before it raises the trigger"
+			fault = "is empty: the machine must set it before the trigger"
 		}
 		if fault != "" {
 			return "", fmt.Errorf("the key's field %s (%s) %s", f.Name, f.Node, fault)
@@ -71,20 +68,21 @@ func (h *Handshake) keyOf(values [][]opcua.Value) (string, error) {
 }
 
 // readPayload reads the fields, then trigger and key again: a Read is no snapshot, so only this
-// shows that all fields belong to key. It returns nil if the machine has moved on.
-func (h *Handshake) readPayload(ctx context.Context, key string) ([]byte, error) {
+// shows that all fields belong to l. It returns nil if the machine has moved on.
+func (h *Handshake) readPayload(ctx context.Context, l levels) ([]byte, error) {
 	values, err := h.runner.link.Read(ctx, nodesOf(h.fields))
 	if err != nil {
 		return nil, err
 	}
+	values = withConstants(h.fields, values)
 	watched, err := h.runner.link.Read(ctx, h.watched)
 	if err != nil {
 		return nil, err
 	}
-	if after, err := h.levels(watched); err != nil || after.key != key {
+	if after, err := h.levels(watched); err != nil || after.key != l.key || after.position().Number != l.position().Number {
 		return nil, err
 	}
-	if between, err := h.keyOf(values); err != nil || between != key {
+	if between, err := h.keyOf(values); err != nil || between != l.key {
 		return nil, err
 	}
 	if err := h.runner.link.Recheck(ctx, slices.Concat(h.watched, nodesOf(h.fields))); err != nil {
@@ -94,7 +92,7 @@ func (h *Handshake) readPayload(ctx context.Context, key string) ([]byte, error)
 	for i, f := range h.fields {
 		for _, leaf := range values[i] {
 			if payload, err = appendLeaf(payload, f, leaf); err != nil {
-				return nil, fmt.Errorf("%s isn't confirmed: its field %s: %w", key, f.Name, err)
+				return nil, fmt.Errorf("%s isn't confirmed: its field %s: %w", l.key, f.Name, err)
 			}
 		}
 	}

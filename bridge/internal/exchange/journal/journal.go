@@ -6,17 +6,21 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/exchange/message"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
@@ -25,11 +29,14 @@ import (
 // ContractOutcome is the contract of announcements.
 const ContractOutcome = "_outcome"
 
+// The results with which a message is set aside.
 const (
-	maxRecent = 50
-	// maxAside is as much of a payload as is set aside: all of one that a broker takes by default.
-	maxAside = 2 << 20
+	Refused    = "refused"
+	Conflict   = "conflict"
+	Unreadable = "unreadable"
 )
+
+const maxRecent = 50
 
 // Journal is shared by all flows of a bridge. It is safe for concurrent use.
 type Journal struct {
@@ -41,6 +48,9 @@ type Journal struct {
 	flows  []*Flow
 	recent []status.Outcome
 	lastMS int64
+
+	setAside []status.SetAside // replaced, never changed
+	aside    asideCount        // has a lock of its own
 }
 
 // Flow is the journal of one record, request, write or call.
@@ -48,6 +58,8 @@ type Flow struct {
 	*Journal
 	state       status.Flow
 	place, name string // in its topics; a call has no place
+	pending     map[*pending]bool
+	only        pending // of SetPending
 }
 
 // Outcome is what became of one message.
@@ -56,11 +68,25 @@ type Outcome struct {
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail,omitempty"`
 	Key    string `json:"key,omitempty"`
+	// Approved is what an answer says, if it says yes or no.
+	Approved *bool `json:"-"`
 
 	// These say which message is meant, in an announcement.
 	Topic     string `json:"topic"`
 	Node      string `json:"node,omitempty"`
 	CommandMS int64  `json:"command_ms,omitempty"`
+}
+
+// Answered is the outcome of a reply that is an answer, be it yes or no.
+func Answered(fields message.Object) Outcome {
+	o := Outcome{Result: "answered", OK: true, Approved: fields.Approval()}
+	switch {
+	case fields.Refuses():
+		o.Approved, o.Detail = new(false), fmt.Sprintf("%.300s", cmp.Or(fields.Why(), "the reply is a refusal"))
+	case fields.Declines():
+		o.Detail = strings.TrimSuffix(fmt.Sprintf("not approved: %.300s", fields.Why()), ": ")
+	}
+	return o
 }
 
 // Flow adds a flow to the status.
@@ -73,6 +99,7 @@ func (j *Journal) MachineFlow(kind, source string, m *config.Machine, name strin
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	f := &Flow{Journal: j, state: status.Flow{Kind: kind, Source: source, Name: name, Results: map[string]int64{}}, place: source, name: name}
+	f.pending = map[*pending]bool{}
 	if m != nil {
 		f.place, f.state.Name = m.Location, m.Location+"/"+name
 	}
@@ -89,6 +116,8 @@ func (j *Journal) Status() status.Exchange {
 		s.Flows[i] = f.state
 		s.Flows[i].Results = maps.Clone(f.state.Results)
 	}
+	s.SetAside = append([]status.SetAside{}, j.setAside...)
+	j.countPending(&s, time.Now().UnixMilli())
 	return s
 }
 
@@ -158,6 +187,16 @@ func (f *Flow) SetProblem(err error) {
 	}
 }
 
+// SetWarning shows a fault that holds nothing up, until the configuration is loaded again.
+func (f *Flow) SetWarning(text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.state.Warning == "" {
+		f.log(f.Log.Warn()).Msg(text)
+	}
+	f.state.Warning = text
+}
+
 // Note counts an outcome.
 func (f *Flow) Note(o Outcome) {
 	event := f.Log.Debug()
@@ -169,28 +208,36 @@ func (f *Flow) Note(o Outcome) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.state.Results[o.Result]++
+	if o.Approved != nil && !*o.Approved {
+		f.state.Declined++
+	}
 	if len(f.recent) == maxRecent {
 		f.recent = slices.Delete(f.recent, 0, 1)
 	}
 	f.recent = append(f.recent, status.Outcome{
 		MS: time.Now().UnixMilli(), Kind: f.state.Kind, Source: f.state.Source, Name: f.state.Name,
-		Key: o.Key, Result: o.Result, OK: o.OK, Detail: o.Detail,
+		Key: o.Key, Result: o.Result, OK: o.OK, Approved: o.Approved, Detail: o.Detail,
 	})
 }
 
 // Announce stores an outcome for the UNS in one commit with c, and counts it.
 func (f *Flow) Announce(ctx context.Context, o Outcome, c spool.Commit) error {
+	err := f.announce(ctx, o, c)
+	if err == nil {
+		f.Note(o)
+	}
+	return err
+}
+
+func (f *Flow) announce(ctx context.Context, o Outcome, c spool.Commit) error {
 	payload := Encode(struct {
 		MS int64 `json:"timestamp_ms"`
 		Outcome
 	}{f.nextMS(), o})
 	topic := f.Topic(ContractOutcome + "." + f.state.Kind)
 	c.Messages = append(c.Messages, spool.Message{Source: f.state.Source, Topic: topic, Payload: payload})
-	if _, err := f.Store(ctx, c); err != nil {
-		return err
-	}
-	f.Note(o)
-	return nil
+	_, err := f.Store(ctx, c)
+	return err
 }
 
 // nextMS gives each announcement its own millisecond, so that no consumer takes it for a repeat.
@@ -199,20 +246,4 @@ func (j *Journal) nextMS() int64 {
 	defer j.mu.Unlock()
 	j.lastMS = max(j.lastMS+1, time.Now().UnixMilli())
 	return j.lastMS
-}
-
-// SetAside keeps a message that can't be read, and announces it.
-func (f *Flow) SetAside(ctx context.Context, m uns.Message, cause error) error {
-	o := Outcome{Result: "unreadable", Topic: m.Topic, Detail: "the message is set aside (see uabridge spool export): " + cause.Error()}
-	return f.Announce(ctx, o, spool.Commit{Unreadable: Aside(m)})
-}
-
-// Aside returns m for spool.Commit.Unreadable: a line of JSON that says where it was, then its payload.
-func Aside(m uns.Message) [][]byte {
-	key := m.Header(uns.HeaderIdempotencyKey)
-	origin := Encode(map[string]any{
-		"topic": m.Topic, "partition": m.Partition, "offset": m.Offset, "bytes": len(m.Payload),
-		uns.HeaderIdempotencyKey: string(key[:min(len(key), maxAside)]),
-	})
-	return [][]byte{slices.Concat(origin, []byte{'\n'}, m.Payload[:min(len(m.Payload), maxAside)])}
 }

@@ -65,6 +65,18 @@ func SameKey(a, b string) bool {
 	return len(values) > 0 && slices.EqualFunc(values, KeyValues(b), Same)
 }
 
+// Names reports whether text, as somebody typed it, means key. It may lack the brackets, and the
+// quotes that a shell takes away.
+func Names(text, key string) bool {
+	if text == key || SameKey(text, key) {
+		return true
+	}
+	typed := strings.Split(strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(text), "["), "]"), ",")
+	return slices.EqualFunc(typed, KeyValues(key), func(a string, b json.RawMessage) bool {
+		return Text([]byte(strings.TrimSpace(a))) == Text(b)
+	})
+}
+
 // KeyValues returns a key's values, or none if it isn't a JSON array.
 func KeyValues(key string) (values []json.RawMessage) {
 	if json.Unmarshal([]byte(key), &values) != nil {
@@ -79,12 +91,12 @@ func Same(a, b json.RawMessage) bool {
 	if bytes.Equal(a, b) || Text(a) == Text(b) {
 		return true
 	}
-	x, y := number(a), number(b)
+	x, y := Number(a), Number(b)
 	return x != nil && y != nil && x.Cmp(y) == 0
 }
 
-// number returns nil for other values, and for a number whose exact value would be costly.
-func number(value json.RawMessage) *big.Rat {
+// Number returns nil for other values, and for a number whose exact value would be costly.
+func Number(value json.RawMessage) *big.Rat {
 	_, exponent, _ := bytes.Cut(bytes.ToLower(value), []byte("e"))
 	if len(value) > 64 || len(exponent) > len("-308") {
 		return nil

@@ -15,8 +15,10 @@ import (
 // The names that have a meaning of their own in a payload.
 const (
 	Timestamp = "timestamp_ms"
-	Refused   = "refused" // true in a reply that is no answer
-	Reason    = "error"   // why
+	Refused   = "refused"  // true in a reply that is no answer
+	Error     = "error"    // why
+	Approved  = "approved" // the one other name of which we know which value means no
+	Reason    = "reason"   // why the answer is no
 )
 
 // Member is a name with its value.

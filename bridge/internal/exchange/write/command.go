@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/exchange/message"
 )
 
@@ -37,16 +38,19 @@ func parseCommand(topic string, payload []byte) (command, error) {
 }
 
 // judge returns why c isn't applied now to a node that has the command of latestMS, or "" twice.
-func (c command) judge(now time.Time, maxAge time.Duration, latestMS int64) (result, detail string) {
+func (c command) judge(now time.Time, w config.Write, latestMS int64) (result, detail string) {
+	outside := outsideLimits(w, c.Value)
 	switch age := now.Sub(time.UnixMilli(c.MS)); {
 	case c.MS == latestMS:
 		return "repeat", "the node already has a command with this timestamp"
 	case c.MS < latestMS:
 		return "superseded", "the node has a newer command"
-	case age > maxAge:
-		return "too_old", fmt.Sprintf("the command is %s old, and max_age is %s", age.Round(time.Millisecond), maxAge)
+	case age > w.MaxAge:
+		return "too_old", fmt.Sprintf("the command is %s old, and max_age is %s", age.Round(time.Millisecond), w.MaxAge)
 	case age < -maxLead:
 		return "from_future", fmt.Sprintf("the command is %s ahead of the bridge's clock: check both clocks", age.Abs().Round(time.Millisecond))
+	case outside != "":
+		return "refused", outside
 	default:
 		return "", ""
 	}

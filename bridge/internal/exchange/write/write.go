@@ -106,7 +106,7 @@ func (t *Target) Accept(ctx context.Context, m uns.Message) error {
 	if kept.Waiting != nil {
 		latest = kept.Waiting.MS
 	}
-	if result, detail := c.judge(time.Now(), t.MaxAge, latest); result != "" {
+	if result, detail := c.judge(time.Now(), t.Write, latest); result != "" {
 		return t.finish(ctx, c, result, detail, kept)
 	}
 	if kept.Waiting != nil { // the PLC is known to fail, so c doesn't wait to see it fail again
@@ -117,17 +117,24 @@ func (t *Target) Accept(ctx context.Context, m uns.Message) error {
 	}
 	kept.Waiting = &c
 	if _, err = t.flow.Store(ctx, t.commit(kept)); err == nil {
-		t.memory = kept
+		t.remember(kept)
 	}
 	return err
 }
 
 func (t *Target) load() (err error) {
 	if !t.loaded {
-		err = t.flow.Load(t.stateKey, &t.memory)
+		var m memory
+		err = t.flow.Load(t.stateKey, &m)
 		t.loaded = err == nil
+		t.remember(m)
 	}
 	return err
+}
+
+func (t *Target) remember(m memory) {
+	t.memory = m
+	t.flow.SetPending(t.From, "", cmp.Or(m.Waiting, &command{}).MS)
 }
 
 func (t *Target) retry(ctx context.Context) error {
@@ -140,7 +147,7 @@ func (t *Target) retry(ctx context.Context) error {
 	if kept.Waiting == nil {
 		return nil
 	}
-	if result, detail := kept.Waiting.judge(time.Now(), t.MaxAge, kept.AppliedMS); result != "" {
+	if result, detail := kept.Waiting.judge(time.Now(), t.Write, kept.AppliedMS); result != "" {
 		t.flow.SetProblem(nil)
 		return t.finish(ctx, *kept.Waiting, result, detail+"; until then the source confirmed no write of it", memory{AppliedMS: kept.AppliedMS})
 	}
@@ -174,7 +181,7 @@ func (t *Target) finish(ctx context.Context, c command, result, detail string, n
 		Topic: c.Topic, Node: t.Node.String(), CommandMS: c.MS,
 	}, t.commit(next))
 	if err == nil {
-		t.memory = next
+		t.remember(next)
 	}
 	return err
 }
