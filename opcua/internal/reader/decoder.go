@@ -10,7 +10,7 @@ import (
 // Decoder decodes one message at a time, into buffers that it reuses.
 //
 // It knows two kinds of failure. After input.fail the position is lost, up to the end of the
-// nearest body that has a length. After spoil only the present value is lost, and reading goes on
+// nearest body that has a length. After failValue only the present value is lost, and reading goes on
 // to find its end.
 type Decoder struct {
 	// ShapeOf, if set, says which leaves an item's values are to have. It isn't asked about plain values.
@@ -31,12 +31,12 @@ type Decoder struct {
 	spent      int // what counts against the limits and isn't in out: never given back
 
 	// These last for one value.
-	shape   Shape
-	limit   int // of size
-	depth   int
-	spoiled error
-	opaque  bool
-	invalid []byte // the last string that wasn't UTF-8
+	shape    Shape
+	limit    int // of size
+	depth    int
+	valueErr error
+	opaque   bool
+	invalid  []byte // the last string that wasn't UTF-8
 }
 
 // NewDecoder returns a decoder that asks types about the structures that it meets.
@@ -66,34 +66,6 @@ func (d *Decoder) DecodeRead(ctx context.Context, body []byte) (*Notification, e
 func (d *Decoder) begin(ctx context.Context, in input) {
 	d.Release()
 	d.input, d.ctx = in, ctx
-}
-
-// Release ends the last result's validity, so that an idle decoder holds no large message.
-func (d *Decoder) Release() {
-	if d.ctx == nil {
-		return
-	}
-	d.input, d.ctx, d.typesErr, d.spent, d.invalid = input{}, nil, nil, 0, nil
-	d.result = Notification{Values: reuse(d.result.Values, 1<<13), Events: reuse(d.result.Events, 1<<10)}
-	d.out, d.quoted, d.fields = reuseBytes(d.out), reuseBytes(d.quoted), reuse(d.fields, 1<<13)
-	d.paths.trim()
-	clear(d.structures)
-}
-
-func reuseBytes(buffer []byte) []byte {
-	if cap(buffer) > 2*chunkSize {
-		return nil
-	}
-	return buffer[:0]
-}
-
-// reuse empties a buffer, or lets it go if one large message has left it far too big.
-func reuse[T any](buffer []T, ordinary int) []T {
-	if cap(buffer) > ordinary && len(buffer) < cap(buffer)/8 {
-		return nil
-	}
-	clear(buffer) // what is left would keep old messages alive
-	return buffer[:0]
 }
 
 func (d *Decoder) end() (*Notification, error) {
@@ -246,58 +218,4 @@ func (d *Decoder) event() {
 		event.Raw = d.since(start)
 	}
 	d.result.Events = append(d.result.Events, event)
-}
-
-// beginValue returns where the value's JSON will start.
-func (d *Decoder) beginValue() int {
-	if len(d.out) > chunkSize*3/4 { // growing it would copy the earlier values, which keep each old array alive
-		d.spent += len(d.out)
-		d.out = make([]byte, 0, chunkSize)
-	}
-	d.limit, d.depth, d.spoiled, d.shape = min(d.size()+MaxValueSize, MaxMessageSize), 0, nil, 0
-	return len(d.out)
-}
-
-// endValue reports whether the value was decoded, and discards its JSON if not.
-func (d *Decoder) endValue(mark int) bool {
-	if d.err == nil && d.fits(0) {
-		return true
-	}
-	if d.result.Cause == nil {
-		d.spoil(d.err)
-		d.result.Cause = d.spoiled
-	}
-	d.discard(mark)
-	return false
-}
-
-// discard drops the JSON since mark. It still counts against the limits, since it took time to make.
-func (d *Decoder) discard(mark int) {
-	d.spent += len(d.out) - mark
-	d.out = d.out[:mark]
-}
-
-// spoil gives up the present value, but not the position.
-func (d *Decoder) spoil(err error) {
-	if d.spoiled == nil {
-		d.spoiled = err
-	}
-}
-
-// fits reports whether the value is still wanted with n more bytes, and spoils it if not.
-func (d *Decoder) fits(n int) bool {
-	if n > d.limit-d.size() {
-		d.spoil(errLarge)
-	}
-	return d.spoiled == nil
-}
-
-func (d *Decoder) json(mark int) []byte { return d.out[mark:len(d.out):len(d.out)] }
-
-// descend must be paired with d.depth--, whatever it returns.
-func (d *Decoder) descend() bool {
-	if d.depth++; d.depth > MaxDepth {
-		d.fail(errDeep)
-	}
-	return d.err == nil
 }

@@ -157,7 +157,7 @@ func (d *Decoder) base64(b []byte) {
 
 // put appends JSON as it is.
 func (d *Decoder) put(json string) {
-	if d.spoiled == nil {
+	if d.valueErr == nil {
 		d.out = append(d.out, json...)
 	}
 }
@@ -167,7 +167,7 @@ func (d *Decoder) text(s string) { d.out = append(append(append(d.out, '"'), s..
 
 // key appends the name of an object's member.
 func (d *Decoder) key(name string) {
-	if d.spoiled != nil {
+	if d.valueErr != nil {
 		return
 	}
 	if d.out[len(d.out)-1] != '{' {

@@ -35,7 +35,7 @@ func (d *Decoder) splits(at *path) bool { return at != nil && d.shape&ShapeEleme
 func (d *Decoder) objectLeaf(s *Structure, at *path) {
 	start, mark := d.beginLeaf(at)
 	d.structure(s, nil)
-	if d.spoiled != nil || d.err != nil {
+	if d.valueErr != nil || d.err != nil {
 		return
 	}
 	v := d.leaf(at)
@@ -63,9 +63,9 @@ func (d *Decoder) variantElements(element *Member, matrix bool, at *path) {
 	if len(sizes) < 2 || length == 0 {
 		sizes = []int{length}
 	} else if product(sizes) != length {
-		d.spoil(errDimensions)
+		d.failValue(errDimensions)
 	}
-	if end := d.pos; d.err == nil && d.spoiled == nil {
+	if end := d.pos; d.err == nil && d.valueErr == nil {
 		d.pos = start
 		if d.elements(element, sizes, at); d.err == nil {
 			d.pos = end
@@ -92,7 +92,7 @@ func (d *Decoder) elements(element *Member, sizes []int, at *path) {
 	}
 }
 
-// skipElements finds the end of the rows that a spoiled value has left.
+// skipElements finds the end of the rows that a failed value has left.
 func (d *Decoder) skipElements(element *Member, rows int, sizes []int) {
 	d.array(element, product(append([]int{rows}, sizes...)))
 }

@@ -62,7 +62,7 @@ func (d *Decoder) definition(key []byte, kind wireID) *Structure {
 
 // structureBody reads a body of known length, so that no fault in it reaches the next value.
 func (d *Decoder) structureBody(s *Structure, body []byte, at *path) {
-	if d.spoiled != nil || d.err != nil {
+	if d.valueErr != nil || d.err != nil {
 		return
 	}
 	outer, mark, leaves := d.input, len(d.out), len(d.result.Values)
@@ -72,13 +72,13 @@ func (d *Decoder) structureBody(s *Structure, body []byte, at *path) {
 		d.fail(errLeftOver)
 	}
 	switch {
-	case d.err == nil || d.spoiled != nil:
+	case d.err == nil || d.valueErr != nil:
 	case s.Doubtful:
 		d.discard(mark)
 		d.result.Values = d.result.Values[:leaves]
 		d.opaqueBody(body, at)
 	default:
-		d.spoil(fmt.Errorf("a value doesn't fit the server's definition of %.100q: %w", s.Name, d.err))
+		d.failValue(fmt.Errorf("a value doesn't fit the server's definition of %.100q: %w", s.Name, d.err))
 	}
 	d.input = outer
 }
@@ -136,7 +136,7 @@ func (d *Decoder) structure(s *Structure, at *path) {
 
 func (d *Decoder) member(m *Member, absent bool, at *path) {
 	if !d.fits(0) {
-		d.fail(d.spoiled)
+		d.fail(d.valueErr)
 		return
 	}
 	if at == nil {

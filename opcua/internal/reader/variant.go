@@ -118,7 +118,7 @@ func (d *Decoder) leaf(at *path) *Value {
 
 // textLeaf makes a leaf of a string that holds the JSON since mark.
 func (d *Decoder) textLeaf(at *path, t Builtin, array bool, start, mark int) {
-	if at == nil || d.spoiled != nil {
+	if at == nil || d.valueErr != nil {
 		return
 	}
 	d.quote(d.lift(mark))
@@ -137,7 +137,7 @@ func (d *Decoder) lift(mark int) []byte {
 }
 
 // array appends n elements as a JSON array. Those of a Variant each take a byte or more, so it can
-// go on after spoil to find the end. Those of a structure may take none, so it must not.
+// go on after failValue to find the end. Those of a structure may take none, so it must not.
 func (d *Decoder) array(element *Member, n int) {
 	d.put("[")
 	for i := 0; i < n && d.err == nil; i++ {
@@ -149,7 +149,7 @@ func (d *Decoder) array(element *Member, n int) {
 		if !d.fits(0) {
 			d.out = d.out[:mark]
 			if element.Structure != nil {
-				d.fail(d.spoiled)
+				d.fail(d.valueErr)
 			}
 		}
 	}
@@ -161,7 +161,7 @@ func (d *Decoder) dimensions(sizes []int) []int {
 		if size := d.count(); d.depth+len(sizes) < MaxDepth {
 			sizes = append(sizes, size)
 		} else {
-			d.spoil(errDeep)
+			d.failValue(errDeep)
 		}
 	}
 	return sizes
@@ -182,9 +182,9 @@ func (d *Decoder) reshape(mark, length int, sizes []int) {
 		return
 	}
 	if product(sizes) != length {
-		d.spoil(errDimensions)
+		d.failValue(errDimensions)
 	}
-	if d.spoiled == nil {
+	if d.valueErr == nil {
 		d.spent += (len(d.out) - mark) / 8 // matrices in matrices are copied once for each level
 		d.rows(d.lift(mark)[1:], sizes)
 	}

@@ -67,7 +67,7 @@ func tooLarge(err error) bool {
 }
 
 // refused reports whether asking again would get the same error. A status that isn't known to pass
-// counts as lasting: otherwise one structure could hold up its subscription for ever.
+// counts as permanent: otherwise one structure could hold up its subscription for ever.
 func refused(err error) bool {
 	if _, fault := errors.AsType[ua.StatusCode](err); !fault {
 		return errors.Is(err, errTooMany) || errors.Is(err, errAnswer)

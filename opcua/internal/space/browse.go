@@ -63,9 +63,9 @@ type target struct {
 // browser answers queries, while it holds the session's continuation points.
 type browser struct {
 	*Space
-	room       *budget
+	quota      *budget
 	open       []page
-	starved    []*query // to be asked again: the server had no continuation point for them
+	retries    []*query // to be asked again: the server had no continuation point for them
 	emptyPages int
 }
 
@@ -76,19 +76,19 @@ type page struct {
 }
 
 // browse fills in the answer of each query.
-func (s *Space) browse(ctx context.Context, room *budget, queries []*query) error {
+func (s *Space) browse(ctx context.Context, quota *budget, queries []*query) error {
 	return s.browses.run(len(queries), func(from, to int) (int, error) {
 		if err := s.browsing.acquire(ctx); err != nil {
 			return 0, err
 		}
 		defer s.browsing.release()
-		b := browser{Space: s, room: room}
+		b := browser{Space: s, quota: quota}
 		defer b.release(ctx)
 		return to - from, b.all(ctx, queries[from:to])
 	})
 }
 
-// all asks for the starved again in groups of as many as the server did page through at once.
+// all retries in groups of as many as the server did page through at once.
 func (b *browser) all(ctx context.Context, queries []*query) error {
 	if len(queries) == 0 {
 		return nil
@@ -97,12 +97,12 @@ func (b *browser) all(ctx context.Context, queries []*query) error {
 	if err != nil {
 		return err
 	}
-	starved := b.starved
-	b.starved = nil
-	if len(queries) == 1 && len(starved) == 1 {
+	retries := b.retries
+	b.retries = nil
+	if len(queries) == 1 && len(retries) == 1 {
 		return fmt.Errorf("browse %s: %w", queries[0].node, ua.StatusCode(queries[0].status))
 	}
-	for group := range slices.Chunk(starved, max(min(paged, len(queries)/2), 1)) {
+	for group := range slices.Chunk(retries, max(min(paged, len(queries)/2), 1)) {
 		if err := b.all(ctx, group); err != nil {
 			return err
 		}
@@ -129,13 +129,13 @@ func (b *browser) round(ctx context.Context, queries []*query) (int, error) {
 	if err == nil {
 		err = b.take(asked, response.Results)
 	}
-	starved := len(b.starved)
+	retries := len(b.retries)
 	paged := len(b.open)
 	for err == nil && len(b.open) > 0 {
 		err = b.next(ctx)
 	}
 	// Some servers hand out points freely and take back the older ones.
-	return paged - (len(b.starved) - starved), err
+	return paged - (len(b.retries) - retries), err
 }
 
 func (q *query) description() *ua.BrowseDescription {
@@ -180,7 +180,7 @@ func (b *browser) take(asked []page, results []*ua.BrowseResult) error {
 		q.status = reader.Status(result.StatusCode)
 		references += len(result.References)
 		if result.StatusCode == ua.StatusBadNoContinuationPoints || result.StatusCode == ua.StatusBadContinuationPointInvalid {
-			b.starved = append(b.starved, q)
+			b.retries = append(b.retries, q)
 		} else if len(result.ContinuationPoint) > 0 && !q.status.Bad() {
 			b.open = append(b.open, page{q, result.ContinuationPoint})
 		}
@@ -202,7 +202,7 @@ func (b *browser) collect(q *query, references []*ua.ReferenceDescription) error
 	st := b.state.Load()
 	for _, r := range references {
 		node, known := nodeid.FromUA(r.NodeID.NodeID), true
-		if err := b.room.spend(len(r.BrowseName.Name) + nodeid.Size(node)); err != nil {
+		if err := b.quota.spend(len(r.BrowseName.Name) + nodeid.Size(node)); err != nil {
 			return err
 		}
 		if r.NodeID.NamespaceURI != "" {

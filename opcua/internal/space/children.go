@@ -50,7 +50,7 @@ func (st *state) children(targets []target) []*entry {
 		if !variable && t.class != ua.NodeClassObject {
 			continue
 		}
-		node := Node{ID: st.lasting(t.node), Namespace: st.namespace(t.node), BrowseName: t.name, Variable: variable}
+		node := Node{ID: st.byURI(t.node), Namespace: st.namespace(t.node), BrowseName: t.name, Variable: variable}
 		entries = append(entries, &entry{Node: &node, local: t.node, property: t.reference == id.HasProperty || t.typeOf == id.PropertyType})
 	}
 	slices.SortFunc(entries, byName)

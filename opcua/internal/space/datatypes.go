@@ -20,7 +20,7 @@ const MaxTypes = 20_000
 type catalog struct {
 	space *Space
 	lock  lock // guards the rest, also while the server is asked
-	room  *budget
+	quota *budget
 
 	types     map[nodeid.ID]*dataType
 	encodings map[nodeid.ID]*reader.Structure // nil where the server doesn't say
@@ -40,7 +40,7 @@ type dataType struct {
 }
 
 func newCatalog(s *Space) *catalog {
-	c := &catalog{space: s, lock: newLock(), room: newBudget()}
+	c := &catalog{space: s, lock: newLock(), quota: newBudget()}
 	c.types, c.encodings = standardTypes()
 	c.library.parsed = map[nodeid.ID]*dictionary.Dictionary{}
 	return c
@@ -159,7 +159,7 @@ func (c *catalog) keep(t *dataType) error {
 			size += memberCost + len(f.Name) + nodeid.Size(nodeid.FromUA(f.DataType))
 		}
 	}
-	return c.room.spend(size)
+	return c.quota.spend(size)
 }
 
 // follow browses one type of reference from each node. If the server refuses, there are no targets.
@@ -168,7 +168,7 @@ func (c *catalog) follow(ctx context.Context, nodes []nodeid.ID, reference uint3
 	for i, node := range nodes {
 		queries[i] = &query{node: node, reference: reference, inverse: inverse}
 	}
-	if err := c.space.browse(ctx, c.room, queries); err != nil && !refused(err) {
+	if err := c.space.browse(ctx, c.quota, queries); err != nil && !refused(err) {
 		return nil, err
 	}
 	return queries, nil

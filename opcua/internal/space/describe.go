@@ -49,7 +49,7 @@ func (n *Node) compound() bool { return n.Array || n.Structure }
 
 // Describe returns a Node for each id. One that the server doesn't have gets a Bad status.
 func (s *Space) Describe(ctx context.Context, ids []nodeid.ID) ([]Node, error) {
-	st, err := s.knowing(ctx, ids...)
+	st, err := s.stateWith(ctx, ids...)
 	if err != nil {
 		return nil, err
 	}
@@ -93,19 +93,19 @@ func variablesOf(entries []*entry) []*entry {
 }
 
 func (s *Space) describe(ctx context.Context, entries []*entry) error {
-	room := newBudget()
+	quota := newBudget()
 	which := []ua.AttributeID{ua.AttributeIDBrowseName, ua.AttributeIDNodeClass}
 	err := s.attributes(ctx, localIDs(entries), which, func(i int, of []attribute) error {
 		e := entries[i]
 		e.BrowseName, e.Status = of[0].name(), of[0].status
 		e.Variable = of[1].content == int32(ua.NodeClassVariable) || of[1].content == uint32(ua.NodeClassVariable)
-		return room.spend(len(e.BrowseName))
+		return quota.spend(len(e.BrowseName))
 	})
 	if err != nil {
 		return err
 	}
 	variables := variablesOf(entries)
-	if err := s.findTypes(ctx, room, variables); err != nil {
+	if err := s.findTypes(ctx, quota, variables); err != nil {
 		return err
 	}
 	queries := make([]*query, len(variables))
@@ -113,28 +113,28 @@ func (s *Space) describe(ctx context.Context, entries []*entry) error {
 		queries[i] = &query{node: e.local, reference: id.HasProperty, classes: ua.NodeClassVariable}
 	}
 	// A server that can't browse still has values to give.
-	if err := s.browse(ctx, room, queries); err != nil && !refused(err) {
+	if err := s.browse(ctx, quota, queries); err != nil && !refused(err) {
 		return err
 	}
 	for i, e := range variables {
 		e.unitNode = unitAmong(queries[i].targets)
 	}
-	return s.readUnits(ctx, room, variables)
+	return s.readUnits(ctx, quota, variables)
 }
 
-func (s *Space) findTypes(ctx context.Context, room *budget, variables []*entry) error {
+func (s *Space) findTypes(ctx context.Context, quota *budget, variables []*entry) error {
 	types, ranks := make([]nodeid.ID, len(variables)), make([]int32, len(variables))
 	which := []ua.AttributeID{ua.AttributeIDDataType, ua.AttributeIDValueRank}
 	err := s.attributes(ctx, localIDs(variables), which, func(i int, of []attribute) error {
 		types[i], ranks[i] = of[0].node(), of[1].rank()
-		return room.spend(nodeid.Size(types[i]))
+		return quota.spend(nodeid.Size(types[i]))
 	})
 	if err != nil {
 		return err
 	}
 	found, err := s.state.Load().types.dataTypes(ctx, types)
 	for i, t := range found {
-		if room.bytes -= len(t.name); room.bytes < 0 { // every tag gets a copy
+		if quota.bytes -= len(t.name); quota.bytes < 0 { // every tag gets a copy
 			return errTooMany
 		}
 		e := variables[i]
@@ -158,7 +158,7 @@ func unitAmong(targets []target) nodeid.ID {
 	return nodeid.ID{}
 }
 
-func (s *Space) readUnits(ctx context.Context, room *budget, entries []*entry) error {
+func (s *Space) readUnits(ctx context.Context, quota *budget, entries []*entry) error {
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.unitNode.IsZero() })
 	for batch := range slices.Chunk(entries, maxBatch) {
 		ids := make([]nodeid.ID, len(batch))
@@ -171,7 +171,7 @@ func (s *Space) readUnits(ctx context.Context, room *budget, entries []*entry) e
 		}
 		for i, leaves := range values {
 			batch[i].Unit = unitOf(leaves)
-			if err := room.spend(len(batch[i].Unit)); err != nil {
+			if err := quota.spend(len(batch[i].Unit)); err != nil {
 				return err
 			}
 		}

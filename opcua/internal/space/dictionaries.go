@@ -146,7 +146,7 @@ func (l lookup) Find(namespace string) (found []*dictionary.Dictionary, _ error)
 
 func (lookup) Standard(name string) reader.Member { return standardMembers[name] }
 
-func (l lookup) Spend(fields int) error { return l.room.spend(fields * memberCost) }
+func (l lookup) Spend(fields int) error { return l.quota.spend(fields * memberCost) }
 
 // load returns nil for a dictionary that the server doesn't give, or that can't be read.
 func (l lookup) load(node nodeid.ID) (*dictionary.Dictionary, error) {
@@ -163,7 +163,7 @@ func (l lookup) load(node nodeid.ID) (*dictionary.Dictionary, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.room.spend(len(data)) == nil {
+	if l.quota.spend(len(data)) == nil {
 		d, _ = dictionary.Parse(data) // its structures stay opaque, which `check` reports
 	}
 	if d != nil && l.Spend(d.Entries) != nil {

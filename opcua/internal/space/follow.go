@@ -42,7 +42,7 @@ func (s *Space) Follow(ctx context.Context, paths []Path) ([]PathEnd, error) {
 	for i, p := range paths {
 		roots[i] = p.Root
 	}
-	st, err := s.knowing(ctx, roots...)
+	st, err := s.stateWith(ctx, roots...)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (f *follower) run(ctx context.Context, st *state) error {
 			f.ends[i].Status = unknownNode
 		}
 	}
-	for room := newBudget(); len(f.parents) > 0; {
+	for quota := newBudget(); len(f.parents) > 0; {
 		level, waiting := f.parents, f.waiting
 		f.parents, f.waiting = nil, map[nodeid.ID][]int{}
 		for parents := range slices.Chunk(level, parentsAtOnce) {
@@ -86,7 +86,7 @@ func (f *follower) run(ctx context.Context, st *state) error {
 			for i, parent := range parents {
 				queries[i] = childQuery(parent)
 			}
-			if err := f.browse(ctx, room, queries); err != nil {
+			if err := f.browse(ctx, quota, queries); err != nil {
 				return err
 			}
 			for _, q := range queries {

@@ -16,21 +16,21 @@ const samplesAtOnce = 100
 
 // sample is what a variable's present value says about whether its children are needed.
 type sample struct {
-	usable  bool
-	lasting bool            // it is unusable for a reason that doesn't pass by itself
-	fields  map[string]bool // the names of a structure's outermost fields
+	usable    bool
+	permanent bool            // it is unusable for a reason that doesn't pass by itself
+	fields    map[string]bool // the names of a structure's outermost fields
 }
 
 func sampleOf(leaves []reader.Value) *sample {
 	switch v := leaves[0]; {
 	case v.Status.Bad():
 		code := ua.StatusCode(v.Status &^ 0xFFFF)
-		return &sample{lasting: tooLarge(code) || hasStatus(code, ua.StatusBadNotReadable, ua.StatusBadUserAccessDenied,
+		return &sample{permanent: tooLarge(code) || hasStatus(code, ua.StatusBadNotReadable, ua.StatusBadUserAccessDenied,
 			ua.StatusBadNotSupported, ua.StatusBadNotImplemented, ua.StatusBadAttributeIDInvalid,
 			ua.StatusBadDataEncodingInvalid, ua.StatusBadDataEncodingUnsupported, ua.StatusBadEncodingError)}
 	case v.Field == nil:
-		lasting := v.Opaque || v.Kind == reader.Undecodable
-		return &sample{usable: !lasting && v.Kind != reader.Null, lasting: lasting}
+		permanent := v.Opaque || v.Kind == reader.Undecodable
+		return &sample{usable: !permanent && v.Kind != reader.Null, permanent: permanent}
 	}
 	s := &sample{usable: true, fields: map[string]bool{}}
 	for _, v := range leaves {
@@ -71,7 +71,7 @@ const (
 
 func (s *sample) outlook() outlook {
 	switch {
-	case s == nil || s.lasting:
+	case s == nil || s.permanent:
 		return unusable
 	case s.usable:
 		return usable
@@ -134,7 +134,7 @@ func (s *Space) Contents(ctx context.Context, root Node, o WalkOptions) ([]Node,
 		return nil, err
 	}
 	root.Secondary = slices.ContainsFunc(nodes, func(n Node) bool { return !n.Secondary })
-	if root.Secondary && (root.compound() || own.sample == nil || own.sample.lasting || own.sample.fields != nil) {
+	if root.Secondary && (root.compound() || own.sample == nil || own.sample.permanent || own.sample.fields != nil) {
 		return nodes, nil
 	}
 	nodes = slices.DeleteFunc(nodes, func(n Node) bool { return own.sample.hasField(n.Path[0]) })

@@ -18,7 +18,7 @@ import (
 // Read returns each node's present value: one leaf, or more for a structure. A node that can't be
 // read has a Bad status. Each Handle is the node's place in nodes.
 func (s *Space) Read(ctx context.Context, nodes []nodeid.ID) ([][]reader.Value, error) {
-	results, room := make([][]reader.Value, len(nodes)), newBudget()
+	results, quota := make([][]reader.Value, len(nodes)), newBudget()
 	var byteStrings []*entry
 	var places []int
 	err := s.eachValue(ctx, nodes, func(i int, leaves []reader.Value) error {
@@ -29,7 +29,7 @@ func (s *Space) Read(ctx context.Context, nodes []nodeid.ID) ([][]reader.Value, 
 		results[i] = slices.Clone(leaves)
 		for at := range leaves {
 			v := &results[i][at]
-			if err := room.spend(len(v.JSON) + len(v.Raw)); err != nil {
+			if err := quota.spend(len(v.JSON) + len(v.Raw)); err != nil {
 				return err
 			}
 			v.Handle, v.JSON, v.Raw = uint32(i), bytes.Clone(v.JSON), bytes.Clone(v.Raw)
@@ -37,7 +37,7 @@ func (s *Space) Read(ctx context.Context, nodes []nodeid.ID) ([][]reader.Value, 
 		return nil
 	})
 	if err == nil && byteStrings != nil {
-		err = s.findTypes(ctx, room, byteStrings)
+		err = s.findTypes(ctx, quota, byteStrings)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read values: %w", err)

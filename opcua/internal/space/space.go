@@ -199,8 +199,8 @@ func (st *state) namespace(local nodeid.ID) string {
 	return ""
 }
 
-// lasting returns a local id with its namespace by URI, where that leads back to the same index.
-func (st *state) lasting(local nodeid.ID) nodeid.ID {
+// byURI returns a local id with its namespace by URI, where that leads back to the same index.
+func (st *state) byURI(local nodeid.ID) nodeid.ID {
 	uri := st.namespace(local)
 	if index := nodeid.Index(local); index == 0 || uri == "" || st.indexes[uri] != index {
 		return local
@@ -208,9 +208,9 @@ func (st *state) lasting(local nodeid.ID) nodeid.ID {
 	return nodeid.WithURI(local, uri)
 }
 
-// knowing returns the state, refreshed if it lacks a namespace of nodes: a PLC may accept sessions
+// stateWith returns the state, refreshed if it lacks a namespace of nodes: a PLC may accept sessions
 // before it has loaded its program.
-func (s *Space) knowing(ctx context.Context, nodes ...nodeid.ID) (*state, error) {
+func (s *Space) stateWith(ctx context.Context, nodes ...nodeid.ID) (*state, error) {
 	st := s.state.Load()
 	for _, node := range nodes {
 		if local, ok := st.local(node); !ok || st.namespace(local) == "" {

@@ -25,7 +25,7 @@ func (s *Space) Structure(ctx context.Context, encoding nodeid.ID) (*reader.Stru
 	}
 	defer c.lock.release()
 	structure, known := c.encodings[encoding]
-	if known || len(c.encodings) >= MaxTypes || c.room.spend(nodeid.Size(encoding)) != nil {
+	if known || len(c.encodings) >= MaxTypes || c.quota.spend(nodeid.Size(encoding)) != nil {
 		return structure, nil
 	}
 	owner, err := c.owner(ctx, encoding)
@@ -129,7 +129,7 @@ func (c *catalog) assemble(ctx context.Context, root nodeid.ID) (*reader.Structu
 		fields := make([][]*ua.StructureField, len(level))
 		for i, t := range level {
 			fields[i] = c.fieldsOf(t)
-			if c.room.spend(memberCost*len(fields[i])) != nil {
+			if c.quota.spend(memberCost*len(fields[i])) != nil {
 				return nil, nil
 			}
 			for _, f := range fields[i] {

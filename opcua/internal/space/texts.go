@@ -15,12 +15,12 @@ import (
 
 // Descriptions returns each node's Description, or "".
 func (s *Space) Descriptions(ctx context.Context, nodes []nodeid.ID) ([]string, error) {
-	texts, room := make([]string, len(nodes)), newBudget()
+	texts, quota := make([]string, len(nodes)), newBudget()
 	which := []ua.AttributeID{ua.AttributeIDDescription}
 	err := s.attributes(ctx, s.state.Load().locals(nodes), which, func(i int, of []attribute) error {
 		text, _ := of[0].content.(*ua.LocalizedText)
 		texts[i] = localText(text)
-		return room.spend(len(texts[i]))
+		return quota.spend(len(texts[i]))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read descriptions: %w", err)
@@ -39,18 +39,18 @@ func localText(text *ua.LocalizedText) string {
 // A Boolean counts as 0 or 1. The variable's own properties come first, then its data type's, then
 // that type's definition. Variables of one type share a map: don't change it.
 func (s *Space) Enums(ctx context.Context, nodes []nodeid.ID) ([]map[int64]string, error) {
-	nodes, room := s.state.Load().locals(nodes), newBudget()
-	enums, err := s.enumProperties(ctx, room, nodes)
+	nodes, quota := s.state.Load().locals(nodes), newBudget()
+	enums, err := s.enumProperties(ctx, quota, nodes)
 	types := make([]nodeid.ID, len(nodes))
 	if err == nil {
 		err = s.attributes(ctx, nodes, []ua.AttributeID{ua.AttributeIDDataType}, func(i int, of []attribute) error {
 			types[i] = of[0].node()
-			return room.spend(nodeid.Size(types[i]))
+			return quota.spend(nodeid.Size(types[i]))
 		})
 	}
 	var ofType map[nodeid.ID]map[int64]string
 	if err == nil {
-		ofType, err = s.typeEnums(ctx, room, distinct(slices.Clone(types)), 0)
+		ofType, err = s.typeEnums(ctx, quota, distinct(slices.Clone(types)), 0)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the texts of enumerations: %w", err)
@@ -64,12 +64,12 @@ func (s *Space) Enums(ctx context.Context, nodes []nodeid.ID) ([]map[int64]strin
 }
 
 // typeEnums lets a data type that names no texts inherit its supertype's.
-func (s *Space) typeEnums(ctx context.Context, room *budget, types []nodeid.ID, depth int) (map[nodeid.ID]map[int64]string, error) {
+func (s *Space) typeEnums(ctx context.Context, quota *budget, types []nodeid.ID, depth int) (map[nodeid.ID]map[int64]string, error) {
 	types = slices.DeleteFunc(types, func(t nodeid.ID) bool { return nodeid.Index(t) == 0 && nodeid.Standard(t) <= id.Enumeration })
 	if len(types) == 0 || depth > reader.MaxDepth {
 		return map[nodeid.ID]map[int64]string{}, nil
 	}
-	own, err := s.enumProperties(ctx, room, types)
+	own, err := s.enumProperties(ctx, quota, types)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (s *Space) typeEnums(ctx context.Context, room *budget, types []nodeid.ID, 
 			parents = append(parents, t.parent)
 		}
 	}
-	enums, err := s.typeEnums(ctx, room, distinct(parents), depth+1)
+	enums, err := s.typeEnums(ctx, quota, distinct(parents), depth+1)
 	if err != nil {
 		return nil, err
 	}
@@ -99,12 +99,12 @@ func (s *Space) typeEnums(ctx context.Context, room *budget, types []nodeid.ID, 
 }
 
 // enumProperties returns the texts that each node's own properties give.
-func (s *Space) enumProperties(ctx context.Context, room *budget, nodes []nodeid.ID) ([]map[int64]string, error) {
+func (s *Space) enumProperties(ctx context.Context, quota *budget, nodes []nodeid.ID) ([]map[int64]string, error) {
 	queries := make([]*query, len(nodes))
 	for i, node := range nodes {
 		queries[i] = &query{node: node, reference: id.HasProperty, classes: ua.NodeClassVariable}
 	}
-	if err := s.browse(ctx, room, queries); err != nil && !refused(err) {
+	if err := s.browse(ctx, quota, queries); err != nil && !refused(err) {
 		return nil, err
 	}
 	var properties []nodeid.ID
@@ -123,7 +123,7 @@ func (s *Space) enumProperties(ctx context.Context, room *budget, nodes []nodeid
 			if e.DisplayName == "" { // a hole in the numbers
 				continue
 			}
-			if err := room.spend(len(e.DisplayName)); err != nil {
+			if err := quota.spend(len(e.DisplayName)); err != nil {
 				return err
 			}
 			if enums[owners[i]] == nil {

@@ -31,7 +31,7 @@ type WalkOptions struct {
 // root. So are the Server object, and the types and views beside Objects. If root can't be browsed,
 // the error is a *NodeError.
 func (s *Space) Walk(ctx context.Context, root nodeid.ID, o WalkOptions) ([]Node, error) {
-	st, err := s.knowing(ctx, root)
+	st, err := s.stateWith(ctx, root)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (s *Space) walk(ctx context.Context, st *state, root nodeid.ID, o WalkOptio
 	if !ok {
 		return nil, &NodeError{Node: root, Status: unknownNode}
 	}
-	w := walker{Space: s, WalkOptions: o, room: newBudget(), names: st, seen: map[nodeid.ID]bool{local: true}}
+	w := walker{Space: s, WalkOptions: o, quota: newBudget(), names: st, seen: map[nodeid.ID]bool{local: true}}
 	top := &entry{Node: &Node{}, local: local}
 	for level := []*entry{top}; len(level) > 0; {
 		if level, err = w.expand(ctx, level); err == nil && len(level) == 0 {
@@ -71,7 +71,7 @@ func (s *Space) walk(ctx context.Context, st *state, root nodeid.ID, o WalkOptio
 type walker struct {
 	*Space
 	WalkOptions
-	room  *budget
+	quota *budget
 	names *state
 	seen  map[nodeid.ID]bool
 	// secondary nodes wait until all others have their paths.
@@ -87,7 +87,7 @@ type family struct {
 func (w *walker) expand(ctx context.Context, level []*entry) ([]*entry, error) {
 	var next []*entry
 	for batch := range slices.Chunk(level, maxBatch) {
-		if err := w.findTypes(ctx, w.room, variablesOf(batch)); err != nil {
+		if err := w.findTypes(ctx, w.quota, variablesOf(batch)); err != nil {
 			return nil, err
 		}
 		if err := w.takeSamples(ctx, slices.DeleteFunc(variablesOf(batch), w.needsNoSample)); err != nil {
@@ -96,7 +96,7 @@ func (w *walker) expand(ctx context.Context, level []*entry) ([]*entry, error) {
 		if err := w.findChildren(ctx, batch); err != nil {
 			return nil, err
 		}
-		if err := w.readUnits(ctx, w.room, batch); err != nil {
+		if err := w.readUnits(ctx, w.quota, batch); err != nil {
 			return nil, err
 		}
 		for _, e := range batch {
@@ -124,7 +124,7 @@ func (w *walker) findChildren(ctx context.Context, batch []*entry) error {
 			queries[i].reference = id.HasProperty
 		}
 	}
-	if err := w.browse(ctx, w.room, queries); err != nil {
+	if err := w.browse(ctx, w.quota, queries); err != nil {
 		return err
 	}
 	for i, e := range batch {
@@ -196,7 +196,7 @@ func (w *walker) adopt(parent *entry, children []*entry) error {
 		if len(parent.Path) == MaxWalkDepth {
 			return fmt.Errorf("its folders nest more than %d levels deep: name a deeper one", MaxWalkDepth)
 		}
-		if err := w.room.spend(inherited + len(child.Namespace)); err != nil {
+		if err := w.quota.spend(inherited + len(child.Namespace)); err != nil {
 			return err
 		}
 		w.seen[child.local] = true

@@ -131,7 +131,7 @@ func TestAServerWithoutEndIsRefused(t *testing.T) {
 }
 
 func TestTooManyNodesAreRefused(t *testing.T) {
-	w := walker{room: newBudget(), names: &state{}, seen: make(map[nodeid.ID]bool, MaxWalkNodes)}
+	w := walker{quota: newBudget(), names: &state{}, seen: make(map[nodeid.ID]bool, MaxWalkNodes)}
 	for i := range uint32(MaxWalkNodes) { // the root, and all but one that may lie below it
 		w.seen[nodeid.Numeric(1, i)] = true
 	}

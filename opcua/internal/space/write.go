@@ -75,7 +75,7 @@ func (s *Space) prepare(ctx context.Context, writes []Write, outcomes []error) (
 	for i, w := range writes {
 		nodes[i] = w.Node
 	}
-	st, err := s.knowing(ctx, nodes...)
+	st, err := s.stateWith(ctx, nodes...)
 	if err != nil {
 		return nil, err
 	}
