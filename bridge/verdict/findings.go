@@ -16,6 +16,9 @@ const (
 	expirySeconds = 30 * 86400 // of notice before a certificate ends
 )
 
+// proofSeconds is how long a connected source may give no evidence that it is complete.
+const proofSeconds = 60
+
 type list []Finding
 
 func (l *list) add(level Level, title, detail string) { *l = append(*l, Finding{level, title, detail}) }
@@ -104,6 +107,10 @@ func (l *list) losses(s status.Status) {
 func (l *list) source(s status.Status, source status.Source) {
 	if source.Connected {
 		l.addProblem(source.Name+" has a problem", source.Problem)
+	}
+	if source.Connected && proofOverdue(s, source) {
+		l.add(Warning, source.Name+" isn't proven complete", "It is connected, but its server has sent nothing for "+
+			Span(ago(s, max(source.ProvenMS, source.SinceMS)))+" that shows that no value is missing. Check the server's load, and read the log.")
 	}
 	if len(source.TagProblems) > 0 {
 		l.add(Warning, source.Name+" has tags that can't be collected", strings.Join(source.TagProblems, "\n"))

@@ -61,6 +61,8 @@ func Of(s status.Status) Report {
 	switch {
 	case len(v.Findings) > 0:
 		v.Level, v.Headline = v.Findings[0].Level, v.Findings[0].Title
+	case len(unprovenSources(s)) > 0:
+		v.Headline = "Connected, and waiting for proof that nothing is missing"
 	case rate(s) == 0:
 		v.Headline = "Connected, and waiting for a change"
 	}
@@ -90,7 +92,7 @@ func safe(s status.Status) Answer {
 	if gaps := recentGaps(s); len(gaps) > 0 {
 		return Answer{Problem, "Not all", "Values were lost in the last hour. Each loss is announced as a gap."}
 	}
-	down := downSources(s)
+	down, unproven := downSources(s), unprovenSources(s)
 	first := status.Source{}
 	if len(down) > 0 {
 		first = slices.MinFunc(down, func(a, b status.Source) int { return cmp.Compare(holdLeft(s, a), holdLeft(s, b)) })
@@ -108,6 +110,9 @@ func safe(s status.Status) Answer {
 	case len(down) > 0:
 		return Answer{Warning, "For now", fmt.Sprintf(
 			"If %s is running, it holds its values for about %s more.", first.Name, Span(holdLeft(s, first)))}
+	case len(unproven) > 0:
+		return Answer{Warning, "Not proven", fmt.Sprintf(
+			"What arrived is kept, but nothing shows yet that %s has handed over all its values.", unproven[0].Name)}
 	case !s.Delivering:
 		return Answer{OK, "Yes", waiting(s.Spool)}
 	case s.Spool.OldestAgeSeconds >= behindSeconds:
@@ -136,6 +141,22 @@ func ago(s status.Status, ms int64) float64 { return (float64(s.NowMS) - float64
 
 func downSources(s status.Status) []status.Source {
 	return slices.DeleteFunc(slices.Clone(s.Sources), func(source status.Source) bool { return source.Connected })
+}
+
+// unprovenSources are connected, and have given no evidence yet, or none for too long.
+func unprovenSources(s status.Status) []status.Source {
+	return slices.DeleteFunc(slices.Clone(s.Sources), func(source status.Source) bool {
+		return !source.Connected || source.ProvenMS != 0 && !proofOverdue(s, source)
+	})
+}
+
+// proofOverdue allows a server that publishes slowly three of its cycles.
+func proofOverdue(s status.Status, source status.Source) bool {
+	limit := float64(proofSeconds)
+	if source.Guarantee != nil {
+		limit += 3 * source.Guarantee.PublishingSeconds
+	}
+	return ago(s, max(source.ProvenMS, source.SinceMS)) > limit
 }
 
 // rate leaves out the sources that are down, whose average is still fading.

@@ -13,7 +13,7 @@ const now, second, day = int64(1_800_000_000_000), 1000, 86_400_000
 func healthy() status.Status {
 	source := func(name string) status.Source {
 		return status.Source{
-			Name: name, Connected: true, ValuesPerSecond: 600, CertificateExpiryMS: now + 31*day,
+			Name: name, Connected: true, ValuesPerSecond: 600, ProvenMS: now - 59*second, CertificateExpiryMS: now + 31*day,
 			Guarantee: &status.Guarantee{HoldSeconds: 120}, Warnings: []string{"a standing note"}, BadTags: 1,
 		}
 	}
@@ -47,6 +47,11 @@ func TestEachStateGetsItsVerdict(t *testing.T) {
 		{func(s S) { s.Spool.OldestAgeSeconds = 600 }, "warning Yes Yes: The UNS is 10 min behind", "uns.max_rate"},
 		{func(s S) { s.Spool.OldestAgeSeconds, s.Spool.CatchUpSeconds = 600, new(200.0) },
 			"warning Yes Yes: The UNS is 10 min behind", "gone in about 3 min"},
+		{func(s S) { s.Sources[1].ProvenMS, s.Sources[1].SinceMS = 0, now },
+			"ok Yes Not proven: Connected, and waiting for proof that nothing is missing", "that b has handed over"},
+		{func(s S) { s.Sources[1].ProvenMS = now - 61*second }, "warning Yes Not proven: b isn't proven complete", "for 61 s"},
+		{func(s S) { s.Sources[1].ProvenMS, s.Sources[1].Guarantee.PublishingSeconds = now-61*second, 30 },
+			"ok Yes Yes: Data is arriving, and it is safe", "on disk first"},
 		{func(s S) { s.UNS.Unsafe = "it is compacted" }, "problem Yes At risk: The broker can lose what it has confirmed", "compacted"},
 		{func(s S) { s.Spool.Warning = "2 h are left" }, "warning Yes For now: The spool is filling up", "2 h are left"},
 		{func(s S) { disconnect(s, 1, 20) }, "warning Partly For now: b isn't connected", "about 100 s more"},
