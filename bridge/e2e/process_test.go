@@ -44,7 +44,7 @@ func TestAStopWithASilentBrokerIsQuickAndLosesNothing(t *testing.T) {
 func TestKillsWithAndWithoutABrokerLoseNothing(t *testing.T) {
 	t.Parallel()
 	p, kafka, yaml := startSite(t)
-	b, stopPlant := startProgram(t, p, yaml)
+	b, stopPlant := startProgram(t, p, quickHeartbeat+yaml)
 
 	for _, then := range []func(){kafka.Cut, kafka.Restore, func() {}} {
 		b.Kill()
@@ -57,8 +57,9 @@ func TestKillsWithAndWithoutABrokerLoseNothing(t *testing.T) {
 	if sessions := p.Stats().SessionsCreated; sessions != 1 {
 		t.Errorf("the bridge took %d of the server's sessions", sessions)
 	}
-	if report := succeed(t, b, "audit"); !strings.Contains(report, "complete") {
-		t.Errorf("audit says:\n%s", report)
+	awaitAudit(t, b, "audit says complete", func(s audited) bool { return s.State == "complete" && s.exitStatus == 0 })
+	if said := succeed(t, b, "status", "--address", b.Address()); !strings.Contains(said, "Yes. Each value is on disk first") {
+		t.Errorf("status says:\n%s", said)
 	}
 }
 

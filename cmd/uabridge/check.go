@@ -24,8 +24,8 @@ func checkCommand(app *app) *cobra.Command {
 		Long: `Validates the configuration, and tries each server with its tags, the broker and the disk. It
 finds each server's guarantee by simulating a crash on a session of its own.
 
-It is safe beside a running bridge. It writes no value and posts no call. It changes nothing,
-except that it makes our client certificate if there is none, and keeps a refused server's as pending.
+It is safe beside a running bridge. It writes no value and posts no call. It writes only to the
+folder of certificates, where it makes ours if there is none, and accepts no server's.
 
 The exit status is 1 if there is a problem; warnings alone give 0.`,
 		Example: `  uabridge check
