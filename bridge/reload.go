@@ -120,7 +120,6 @@ func (b *Bridge) newSource(cfg *config.Config, c config.Source) *source.Source {
 	return source.New(c, source.Options{
 		Location: cfg.Location, Spool: b.spool, Certificates: b.certificates, Log: b.log,
 		Hooks: source.Hooks{
-			Signals:   exchange.Signals,
 			Wake:      func() { b.exchange.Load().Wake(name) },
 			Connected: func(client *opcua.Client) { b.exchange.Load().Connected(name, client) },
 		},

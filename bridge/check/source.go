@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/bridge/internal/exchange"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
@@ -17,9 +15,6 @@ import (
 
 // maxSkew is more than the delay of a slow link, and less than anyone would call on time.
 const maxSkew = 2 * time.Second
-
-// signalPrefix starts the key of a trigger's item. A tag's starts with its contract.
-const signalPrefix = "signal."
 
 // source is the check of one server. It holds one session at a time.
 type source struct {
@@ -30,6 +25,7 @@ type source struct {
 	load    load
 
 	items   []opcua.Item
+	wanted  []opcua.Item               // with the triggers, which take room on the server too
 	lines   map[string]config.Position // of the items, by key
 	missing map[string]bool            // machines, by location
 	scaled  map[tags.Identity]bool     // the nodes that a tag reads through a scale
@@ -69,11 +65,7 @@ func (s *source) watch(ctx context.Context) (opcua.Watched, error) {
 	if err := s.tryExchange(ctx, client, near); err != nil {
 		return opcua.Watched{}, err
 	}
-	items := slices.Clone(s.items)
-	for _, node := range exchange.Signals(s.cfg) { // they take room on the server too
-		items = append(items, opcua.Item{Key: signalPrefix + node.String(), Node: node, Interval: s.cfg.Interval, Signal: true})
-	}
-	watched, err := client.TryItems(ctx, items, s.cfg.Hold, s.span)
+	watched, err := client.TryItems(ctx, s.wanted, s.cfg.Hold, s.span)
 	if err != nil {
 		err = fmt.Errorf("subscribing failed: %w. Look in the server's log, and try fewer tags or a shorter `hold`", err)
 	}
@@ -136,7 +128,9 @@ func (s *source) resolve(ctx context.Context, client *opcua.Client, near *neighb
 	if machines := len(s.cfg.Machines); machines > len(memory.Missing) {
 		s.add(OK, "%d of %s found", machines-len(memory.Missing), count(machines, "machine"))
 	}
-	s.items = slices.DeleteFunc(memory.Items, func(item opcua.Item) bool { return item.Skip.Bad() })
+	held := func(item opcua.Item) bool { return item.Skip.Bad() }
+	s.wanted = slices.DeleteFunc(memory.Wanted(), held)
+	s.items = slices.DeleteFunc(memory.Items, held)
 	return nil
 }
 
@@ -153,7 +147,7 @@ func (s *source) judgeItems(watched opcua.Watched) bool {
 		return false
 	}
 	for _, key := range overLimit {
-		if trigger, ok := strings.CutPrefix(key, signalPrefix); ok {
+		if trigger, ok := tags.Trigger(key); ok {
 			s.add(Warning, "the server has no room to watch the trigger %s, so its handshake will be slow: take fewer tags", trigger)
 		}
 	}

@@ -46,17 +46,6 @@ type machine struct {
 	writer *write.Writer
 }
 
-// Signals returns the nodes whose changes should call Wake, each once.
-func Signals(source config.Source) []opcua.NodeID {
-	var nodes []opcua.NodeID
-	for _, h := range slices.Concat(source.Records, source.Requests) {
-		if h.Trigger.Path == "" && !slices.Contains(nodes, h.Trigger.Node) {
-			nodes = append(nodes, h.Trigger.Node)
-		}
-	}
-	return nodes
-}
-
 // New returns cfg's flows without running them, for Retry, Clear and Forget on a bridge that is stopped.
 func New(cfg *config.Config, sp *spool.Spool, log zerolog.Logger) *Exchange {
 	x := &Exchange{
@@ -137,7 +126,7 @@ func (x *Exchange) Connected(source string, client *opcua.Client) {
 	}
 }
 
-// Wake says that one of a source's Signals may have changed. It never blocks.
+// Wake says that one of a source's triggers may have changed. It never blocks.
 func (x *Exchange) Wake(source string) {
 	if m := x.machines[source]; m != nil {
 		m.runner.Wake()

@@ -12,6 +12,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/internal/meter"
+	"github.com/uabridge/uabridge/bridge/internal/shape"
+	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
@@ -43,6 +45,7 @@ type Ingest struct {
 	topicLimit int64
 	values     meter.Meter
 	commit     commit
+	shaped     shape.Buffer // holds the commit's shaped values
 	loading    sync.Mutex
 	loaded     atomic.Bool // what mu guards matches the spool
 
@@ -54,6 +57,8 @@ type Ingest struct {
 	tags     map[string]*tag
 	wanted   []*tag // by name
 	held     map[string]string
+	present  map[string]bool // by location, for each machine that has been looked for
+	shapers  tags.Shapers
 	status   status.Source // its counts and times
 	jumped   time.Time     // when the server's clock last went back
 }
@@ -78,11 +83,16 @@ type commit struct {
 	frozen        map[int64]bool // source timestamps under which a first value changes in this update
 	overLimit     bool           // the source gets no new topics
 	dropped       map[*tag]*spool.Gap
+
+	samples []opcua.Sample
+	// These are made from samples when a leaf needs a readable name.
+	leafPaths map[*opcua.Item][][]string
+	leafNames map[*opcua.Item]map[string]string
 }
 
 // New returns the ingest of the source with that name.
 func New(name string, sp *spool.Spool, settings Settings, wake func(), log zerolog.Logger) *Ingest {
-	return &Ingest{name: name, spool: sp, settings: settings, wake: wake, log: log, started: time.Now(), topicLimit: topicLimit}
+	return &Ingest{name: name, spool: sp, settings: settings, wake: wake, log: log, started: time.Now(), topicLimit: topicLimit, shapers: tags.Shapers{}}
 }
 
 // Configure changes the settings, apart from Site.
@@ -116,7 +126,8 @@ func (in *Ingest) Keep(ctx context.Context, update *opcua.Update) error {
 func (in *Ingest) prepare(update *opcua.Update) (*commit, error) {
 	c := &in.commit
 	clear(c.Entries)
-	*c = commit{Commit: spool.Commit{Entries: c.Entries[:0], Unreadable: update.Unreadable}, uptime: time.Since(in.started)}
+	*c = commit{Commit: spool.Commit{Entries: c.Entries[:0], Unreadable: update.Unreadable}, uptime: time.Since(in.started), samples: update.Samples}
+	in.shaped.Reset()
 	for key, value := range update.State {
 		c.set(serverPrefix+in.name+"/"+key, value)
 	}

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -99,24 +98,37 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, nowMS int64
 		}
 	}
 	// A leaf's name starts with its tag's, and so may another tag's, which has another node.
-	belongs := func(topic spool.Topic) bool {
+	belongs := func(topic spool.Topic, latest spool.Latest) bool {
 		own := topic.Name
 		for _, suffix := range kindSuffixes {
 			own = strings.TrimSuffix(own, suffix)
 		}
+		if wanted[name{topic.Location, topic.Name}] != nil {
+			return true
+		}
 		for rest := own; rest != ""; rest = rest[:max(strings.LastIndexByte(rest, '.'), 0)] {
-			if t := wanted[name{topic.Location, rest}]; t != nil && (rest == own || t.stored == 0 || t.node.String() == topic.Node) {
+			switch t := wanted[name{topic.Location, rest}]; {
+			case t == nil:
+			case rest == own:
+				return true
+			case t.node.String() == topic.Node && t.leftBehind(own, latest):
+				in.dropLeaf(t, own)
+				return false
+			case t.stored == 0 || t.node.String() == topic.Node:
 				return true
 			}
 		}
-		return wanted[name{topic.Location, topic.Name}] != nil
+		return false
 	}
 	if lag := in.record.Lags; lag != nil {
 		nowMS -= lag.Most
 	}
-	marked := map[name]bool{}
-	in.spool.EachLatest(func(topic spool.Topic, _ spool.Latest) bool {
-		if topic.Source != in.name || topic.Kind != spool.KindValue || belongs(topic) || !slices.Contains(in.settings.Locations, topic.Location) {
+	marked, locations := map[name]bool{}, map[string]bool{}
+	for _, location := range in.settings.Locations {
+		locations[location] = true
+	}
+	in.spool.EachLatest(func(topic spool.Topic, latest spool.Latest) bool {
+		if topic.Source != in.name || topic.Kind != spool.KindValue || !locations[topic.Location] || belongs(topic, latest) {
 			return true
 		}
 		quality, _ := in.spool.Latest(topic.Location, uns.ContractQuality, topic.Name)
@@ -140,13 +152,17 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, nowMS int64
 
 // unload keeps no more of a tag than the times that its topics have used.
 func (in *Ingest) unload(t *tag) {
-	for _, s := range append(slices.Collect(maps.Values(t.leaves)), &t.series) {
-		if s.qualities != nil {
-			in.unloadTrack(s.qualities)
-		}
-		for ; s != nil; s = s.other {
-			in.unloadTrack(&s.track)
-		}
+	for _, s := range append(t.allLeaves(), &t.series) {
+		in.unloadSeries(s)
+	}
+}
+
+func (in *Ingest) unloadSeries(s *series) {
+	if s.qualities != nil {
+		in.unloadTrack(s.qualities)
+	}
+	for ; s != nil; s = s.other {
+		in.unloadTrack(&s.track)
 	}
 }
 

@@ -41,7 +41,7 @@ func TestAServerThatInventsNamesGetsAGapAndItsOldNamesGoOn(t *testing.T) {
 		if latest, _ := sp.Latest("acme.line1", "_raw", "machine.field0"); latest.Time != ms {
 			t.Errorf("the first field's latest value is of %d, want %d", latest.Time, ms)
 		}
-		if leaves := int64(len(s.tags[item.Key].leaves)); leaves != stored/(ms/1000) {
+		if leaves := int64(len(s.tags[item.Key].allLeaves())); leaves != stored/(ms/1000) {
 			t.Errorf("%d leaves are kept for %d values", leaves, stored)
 		}
 		var st status.Source

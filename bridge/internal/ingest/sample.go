@@ -15,17 +15,31 @@ const (
 	removed     = "Removed"
 )
 
-// addSample adds a value, and its quality if that has changed. A status belongs to the whole tag; NaN
-// and its like belong to the leaf.
+// addSample adds what a sample becomes in its tag's shape.
 func (in *Ingest) addSample(c *commit, sample *opcua.Sample) {
 	if sample.Item.Signal {
 		c.signal = true
 		return
 	}
-	t, v := in.tagOf(sample.Item), sample.Value
+	t := in.tagOf(sample.Item)
+	if t.shaper == nil {
+		in.addValue(c, t, sample)
+		return
+	}
+	shaped, values := *sample, t.shaper.Apply(sample.Value, &in.shaped)
+	for i := range values {
+		shaped.Value = &values[i]
+		in.addValue(c, t, &shaped)
+	}
+}
+
+// addValue adds a value, and its quality if that has changed. A status belongs to the whole tag; NaN
+// and its like belong to the leaf.
+func (in *Ingest) addValue(c *commit, t *tag, sample *opcua.Sample) {
+	v := sample.Value
 	leaf, status := &t.series, good
 	if v.Field != nil {
-		leaf = in.leafOf(t, v.Field, c.overLimit)
+		leaf = in.leafOf(c, t, sample.Item, v.Field)
 	}
 	if c.overLimit && !leaf.known {
 		in.drop(c, t, in.ownTime(sample))
@@ -56,16 +70,26 @@ func (in *Ingest) addSample(c *commit, sample *opcua.Sample) {
 		}
 	}
 	changed = in.addQuality(c, t, leaf, quality, ms, sample.PublishMS) || changed
-	if data == nil {
+	if data == nil || !changed && t.withinDeadband(target, sample) {
 		return
-	}
-	if deadband := sample.Item.Deadband; deadband > 0 && v.Kind == opcua.Number {
-		if !changed && target.topic == target.stored && math.Abs(v.Number-target.number) <= deadband {
-			return
-		}
 	}
 	target.number = v.Number
 	in.addEntry(c, &target.track, ms, data)
+}
+
+// withinDeadband reports whether a value is too near the last one to be sent. For a bit that means the
+// same. A scaled item's first value always goes, since the last one may have had another scale.
+func (t *tag) withinDeadband(s *series, sample *opcua.Sample) bool {
+	v, deadband := sample.Value, sample.Item.Deadband
+	switch {
+	case s.topic != s.stored:
+		return false
+	case t.shaper.Splits():
+		return v.Kind == opcua.Bool && v.Field != nil && v.Number == s.number
+	case t.shaper != nil && sample.EarliestMS == 0:
+		return false
+	}
+	return deadband > 0 && v.Kind == opcua.Number && math.Abs(v.Number-s.number) <= deadband
 }
 
 func qualityOf(v *opcua.Value, status string) string {

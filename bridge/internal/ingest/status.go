@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,11 +45,17 @@ func (in *Ingest) count(c counts) {
 	}
 }
 
-// Announce stores _status.connected at each of the source's locations where that is a change.
+// Announce stores _status.connected at each of the source's locations where that is a change. A
+// machine is connected only once it has been found.
 func (in *Ingest) Announce(ctx context.Context, connected bool) error {
-	c, data := &commit{}, []byte(strconv.FormatBool(connected))
+	c := &commit{}
 	return in.store(ctx, c, func() error {
 		for _, location := range in.settings.Locations {
+			present, isMachine := in.present[location]
+			if connected && !isMachine && location != in.settings.Site+"."+in.name {
+				continue
+			}
+			data := []byte(strconv.FormatBool(connected && (present || !isMachine)))
 			topic := spool.Topic{Location: location, Source: in.name, Contract: uns.ContractStatus, Name: "connected", Kind: spool.KindStatus}
 			t, latest := in.loadTrack(topic)
 			t.topic, t.timedByUs = in.spool.Register(topic), true
@@ -63,8 +68,9 @@ func (in *Ingest) Announce(ctx context.Context, connected bool) error {
 	})
 }
 
-// Want takes the tags that the status lists, and for those that are held back the reason.
-func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]string) error {
+// Want takes the tags that the status lists, and for those that are held back the reason. present
+// says of each machine's location whether the server has it.
+func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]string, present map[string]bool) error {
 	if err := in.load(ctx); err != nil {
 		return err
 	}
@@ -73,10 +79,14 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 	for _, t := range in.wanted {
 		t.listed = false
 	}
-	in.wanted, in.held = make([]*tag, len(items)), held
+	in.wanted, in.held, in.present = make([]*tag, len(items)), held, present
+	clear(in.shapers)
 	for i := range items {
-		in.wanted[i] = in.tagByKey(&items[i])
-		in.wanted[i].listed = true
+		t := in.tagByKey(&items[i])
+		if t.node == items[i].Node && t.label != items[i].Label {
+			in.relabel(t, &items[i])
+		}
+		in.wanted[i], t.listed = t, true
 	}
 	slices.SortFunc(in.wanted, func(a, b *tag) int {
 		return cmp.Or(strings.Compare(a.location, b.location), strings.Compare(a.name, b.name))
@@ -122,7 +132,7 @@ func (in *Ingest) Tags(query status.TagQuery, page *status.TagPage) {
 			if !isGood(t.quality) {
 				quality = t.quality
 			}
-			if query.Bad && isGood(quality) || !all && !has(s.name) && !has(t.node.String()) {
+			if query.Bad && isGood(quality) || !all && !has(t.title(s)) && !has(t.node.String()) {
 				continue
 			}
 			page.Total++
@@ -133,19 +143,24 @@ func (in *Ingest) Tags(query status.TagQuery, page *status.TagPage) {
 	}
 }
 
-// rows returns a structure's leaves by name, or else the tag itself.
+// rows returns the tag's leaves by name, or else the tag itself.
 func (t *tag) rows() []*series {
-	if t.leaves == nil {
+	all := t.allLeaves()
+	if all == nil {
 		return []*series{&t.series}
 	}
-	return slices.SortedFunc(maps.Values(t.leaves), func(a, b *series) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(all, func(a, b *series) int { return strings.Compare(a.name, b.name) })
+	return all
 }
+
+// title is what the status calls the tag or a leaf of it.
+func (t *tag) title(s *series) string { return tags.Title(t.key) + s.name[len(t.name):] }
 
 func (in *Ingest) row(t *tag, s *series, quality string) status.Tag {
 	latest, _ := in.spool.LatestOf(s.stored)
 	value, _ := entry.Split(latest.Data, nil)
 	return status.Tag{
-		Source: in.name, Name: s.name, Node: t.node.String(), Unit: tags.ParseLabel(t.label).Unit,
+		Source: in.name, Name: t.title(s), Node: t.node.String(), Unit: tags.ParseLabel(t.label).Unit,
 		Value: string(value[:min(len(value), shownBytes)]), TimestampMS: latest.Original, Quality: quality, Problem: in.held[t.key],
 	}
 }

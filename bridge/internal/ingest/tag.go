@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"encoding/binary"
 	"math"
 	"reflect"
 	"strconv"
@@ -10,7 +9,9 @@ import (
 	"unique"
 
 	"github.com/uabridge/uabridge/bridge/internal/entry"
+	"github.com/uabridge/uabridge/bridge/internal/shape"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
+	"github.com/uabridge/uabridge/bridge/naming"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
@@ -23,8 +24,10 @@ type tag struct {
 	location string
 	node     opcua.NodeID
 	label    string
-	listed   bool               // in the last call of Want
-	leaves   map[string]*series // of a structure, by leafOf's form of their paths
+	listed   bool          // in the last call of Want
+	style    naming.Style  // of its leaves' names
+	shaper   *shape.Shaper // nil if its values stay as they are
+	leaves   *leaves       // nil if it has never had one
 
 	// Its timestamps, and how they relate to the server's clock.
 	newest, newestAt int64         // the last one, and when the server first sent it
@@ -54,7 +57,7 @@ type series struct {
 	kind      kind
 	quality   string
 	qualities *track  // nil until it is needed
-	number    float64 // the last one stored, for a deadband; NaN if there is none
+	number    float64 // the last one stored, for a deadband or a bit; NaN if there is none
 	other     *series // for values of another kind, and so on
 }
 
@@ -86,6 +89,10 @@ func (in *Ingest) loadSeries(t *tag, name string) series {
 		s.kind = texts
 	case '{':
 		s.kind = objects
+	case 'f':
+		s.kind, s.number = numbers, 0
+	case 't':
+		s.kind, s.number = numbers, 1
 	default:
 		s.kind = numbers
 		if number, err := strconv.ParseFloat(string(text), 64); err == nil {
@@ -118,25 +125,34 @@ func (in *Ingest) seriesOfKind(t *tag, s *series, of opcua.Kind) *series {
 	return at
 }
 
+// tagOf takes the item's node. A wanted tag keeps the label that Want gave it, so that the last values
+// of an item that is being replaced have the new shape too, and none of the old shape follows them.
 func (in *Ingest) tagOf(item *opcua.Item) *tag {
 	if t, ok := item.Cache.(*tag); ok {
 		return t
 	}
 	t := in.tagByKey(item)
-	if t.node != item.Node || t.label != item.Label { // which brings other headers
-		t.node, t.label = item.Node, item.Label
-		t.unregister()
-		for _, leaf := range t.leaves {
-			leaf.unregister()
-		}
+	if t.node != item.Node || t.label != item.Label && !t.listed {
+		in.relabel(t, item)
 	}
 	item.Cache = t
 	return t
 }
 
-func (s *series) unregister() {
-	for ; s != nil; s = s.other {
-		s.topic = 0
+// relabel gives a tag other headers, and perhaps another shape.
+func (in *Ingest) relabel(t *tag, item *opcua.Item) {
+	renews := Renews(t.label, item.Label)
+	t.node, t.label = item.Node, item.Label
+	t.shaper, t.style = in.shapers.For(item.Label)
+	if t.leaves != nil {
+		clear(t.leaves.byPath)
+	}
+	for _, s := range append(t.allLeaves(), &t.series) {
+		for ; s != nil; s = s.other {
+			if s.topic = 0; renews {
+				s.number = math.NaN() // a deadband doesn't compare across scales
+			}
+		}
 	}
 }
 
@@ -147,6 +163,7 @@ func (in *Ingest) tagByKey(item *opcua.Item) *tag {
 		t = &tag{key: item.Key, location: in.locationOf(item.Key), node: item.Node, label: item.Label}
 		t.series = in.loadSeries(t, tags.Name(item.Key))
 		t.newest = t.original
+		t.shaper, t.style = in.shapers.For(item.Label)
 		in.tags[item.Key] = t
 	}
 	return t
@@ -158,31 +175,6 @@ func (in *Ingest) locationOf(key string) string {
 		place = in.name
 	}
 	return unique.Make(in.settings.Site + "." + place).Value()
-}
-
-// leafOf finds or makes a structure's leaf. A source that is over its limit doesn't keep a new one.
-func (in *Ingest) leafOf(t *tag, path []string, overLimit bool) *series {
-	var room [128]byte
-	id := room[:0]
-	for _, field := range path {
-		id = append(binary.AppendUvarint(id, uint64(len(field))), field...)
-	}
-	if leaf := t.leaves[string(id)]; leaf != nil {
-		return leaf
-	}
-	name := t.name
-	for _, field := range path {
-		name += "." + uns.Escape(field)
-	}
-	leaf := in.loadSeries(t, name)
-	if overLimit && !leaf.known {
-		return &leaf
-	}
-	if t.leaves == nil {
-		t.leaves = map[string]*series{}
-	}
-	t.leaves[string(id)] = &leaf
-	return &leaf
 }
 
 // register gives a series its topic: an event's if v is nil. A tag has its declared type, and a leaf or

@@ -60,9 +60,6 @@ func (l Line) At(x float64) float64 {
 	return round(product+l.offset, max(math.Abs(product), math.Abs(l.offset)))
 }
 
-// Span returns what a difference, such as a deadband, becomes.
-func (l Line) Span(difference float64) float64 { return math.Abs(Line{slope: l.slope}.At(difference)) }
-
 // round rounds y at the last of the digits that size has.
 func round(y, size float64) float64 {
 	switch {

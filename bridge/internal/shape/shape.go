@@ -72,6 +72,9 @@ func quote(text string) []byte {
 	return slices.Clip(bytes.TrimSpace(quoted.Bytes()))
 }
 
+// Splits reports whether s makes bits. Each has 0 or 1 as its Number.
+func (s *Shaper) Splits() bool { return s != nil && s.bits != nil }
+
 // Buffer is the memory for shaped values, so that shaping allocates nothing once it has grown.
 type Buffer struct {
 	values []opcua.Value
@@ -160,7 +163,8 @@ func (s *Shaper) split(v *opcua.Value, word int64, b *Buffer) {
 	b.values = b.values[:0]
 	for i, bit := range s.bits {
 		leaf := *v
-		leaf.Kind, leaf.Type, leaf.Number, leaf.JSON = opcua.Bool, "Boolean", 0, booleans[word>>bit.Number&1]
+		set := word >> bit.Number & 1
+		leaf.Kind, leaf.Type, leaf.Number, leaf.JSON = opcua.Bool, "Boolean", float64(set), booleans[set]
 		if leaf.Field = s.fields[i]; v.Field != nil {
 			leaf.Field = slices.Concat(v.Field, s.fields[i])
 		}

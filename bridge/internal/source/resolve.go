@@ -85,6 +85,12 @@ func (s *Source) hasTagProblems() bool {
 	return len(s.problems)+len(s.report.Refused) > 0
 }
 
+func (s *Source) connected() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status.Connected
+}
+
 func (s *Source) resolve(ctx context.Context, client *opcua.Client, stream *opcua.Stream, memory *tags.Memory) error {
 	s.clearStale()
 	cfg := s.configuration()
@@ -93,15 +99,18 @@ func (s *Source) resolve(ctx context.Context, client *opcua.Client, stream *opcu
 		return err
 	}
 	memory.Update(&result, time.Now())
-	if err := s.ingest.Want(ctx, memory.Items, memory.Held); err != nil {
+	present := make(map[string]bool, len(cfg.Machines))
+	for _, m := range cfg.Machines {
+		present[s.site+"."+m.Location] = !memory.Missing[m.Location]
+	}
+	if err := s.ingest.Want(ctx, memory.Items, memory.Held, present); err != nil {
 		return err
 	}
 	s.noteProblems(memory.Held, result.Problems)
-	items := slices.Clone(memory.Items) // the stream writes to its own
-	for _, node := range s.hooks.Signals(cfg) {
-		items = append(items, opcua.Item{Key: "signal." + node.String(), Node: node, Interval: cfg.Interval, Signal: true})
+	if s.connected() {
+		s.Announce(ctx, true) // for the locations that have come or gone
 	}
-	stream.Want(items)
+	stream.Want(memory.Wanted())
 	return nil
 }
 

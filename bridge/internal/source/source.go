@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,8 +24,7 @@ const maxPatience = 120
 
 // Hooks tell the handshakes about a source. They must not block.
 type Hooks struct {
-	Signals   func(config.Source) []opcua.NodeID // the nodes whose changes call Wake
-	Wake      func()
+	Wake      func()              // when a trigger has changed
 	Connected func(*opcua.Client) // nil when the connection has ended
 }
 
@@ -47,6 +47,7 @@ type Source struct {
 	log          zerolog.Logger
 	stale        chan struct{} // the tags must be looked up again
 	ingest       *ingest.Ingest
+	announcing   sync.Mutex // until a change of _status is stored
 
 	mu       sync.Mutex
 	config   config.Source
@@ -66,6 +67,7 @@ func New(cfg config.Source, o Options) *Source {
 		stale: make(chan struct{}, 1), status: status.Source{Problem: "connecting", SinceMS: time.Now().UnixMilli()},
 	}
 	s.ingest = ingest.New(cfg.Name, o.Spool, s.settings(), o.Hooks.Wake, s.log)
+	s.logNotes(cfg.Notes)
 	return s
 }
 
@@ -74,12 +76,21 @@ func (s *Source) settings() ingest.Settings {
 	return ingest.Settings{Site: s.site, Locations: bridge.Locations(s.config), ServerTime: s.config.ServerTime}
 }
 
+func (s *Source) logNotes(notes []config.Note) {
+	for _, note := range notes {
+		s.log.Warn().Msgf("%s: %s", note.At, note.Text)
+	}
+}
+
 // Update applies a changed configuration, unless that needs a new connection: then it returns false.
 func (s *Source) Update(cfg config.Source) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if connectionOf(cfg) != connectionOf(s.config) || cfg.Password != s.config.Password {
 		return false
+	}
+	if !slices.Equal(cfg.Notes, s.config.Notes) {
+		s.logNotes(cfg.Notes)
 	}
 	s.config = cfg
 	s.ingest.Configure(s.settings())
@@ -200,6 +211,8 @@ func (s *Source) noteLost(ctx context.Context, err error) {
 
 // Announce stores _status.connected, if it is a change.
 func (s *Source) Announce(ctx context.Context, connected bool) {
+	s.announcing.Lock()
+	defer s.announcing.Unlock()
 	if err := s.ingest.Announce(ctx, connected); err != nil {
 		s.log.Debug().Err(err).Msg("the connection's state wasn't stored") // the run or the spool has ended
 	}

@@ -59,7 +59,7 @@ func refusals(report opcua.Report, held map[string]string) []string {
 	byStatus := map[opcua.Status][]string{}
 	for _, refusal := range report.Refused {
 		if held[refusal.Key] == "" {
-			byStatus[refusal.Status] = append(byStatus[refusal.Status], tags.Name(refusal.Key))
+			byStatus[refusal.Status] = append(byStatus[refusal.Status], tags.Title(refusal.Key))
 		}
 	}
 	var lines []string

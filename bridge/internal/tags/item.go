@@ -46,6 +46,26 @@ func ParseLabel(text string) (label Label) {
 	return label
 }
 
+// Shapers lets the tags that have the same rules share a Shaper.
+type Shapers map[string]*shape.Shaper
+
+// For returns a label's Shaper, which is nil if its values stay as they are, and its Style.
+func (s Shapers) For(label string) (*shape.Shaper, naming.Style) {
+	var l struct {
+		Rules json.RawMessage `json:"r"`
+		Style naming.Style    `json:"s"`
+	}
+	if !strings.Contains(label, `"r":`) && !strings.Contains(label, `"s":`) || json.Unmarshal([]byte(label), &l) != nil {
+		return nil, naming.Escaped
+	}
+	shaper, known := s[string(l.Rules)]
+	if !known {
+		shaper = shape.New(ParseLabel(label).Rules)
+		s[string(l.Rules)] = shaper
+	}
+	return shaper, l.Style
+}
+
 // Key returns the key of the entry's item of that name: CONTRACT.NAME, after LOCATION/ for a machine's.
 func (e *Entry) Key(name string) string {
 	if e.Machine != nil {
@@ -71,6 +91,9 @@ func Name(key string) string {
 
 // Title returns what the status and messages call a tag: its name, after LOCATION/ for a machine's.
 func Title(key string) string {
+	if node, ok := Trigger(key); ok {
+		return node
+	}
 	machine, _, name := SplitKey(key)
 	if machine != "" {
 		return machine + "/" + name
@@ -91,8 +114,11 @@ func (e *Entry) item(f Found, label Label) opcua.Item {
 	label.Type, label.Unit, label.Description, label.Rules = f.Type, f.Unit, e.Description, f.Rules
 	text, _ := json.Marshal(label) // its numbers are finite
 	item := opcua.Item{Key: e.Key(f.Text), Label: unique.Make(string(text)).Value(), Node: f.Node, Interval: e.Interval, Deadband: e.Deadband}
-	if f.Rules != nil && f.Rules.Scale != nil && e.Deadband > 0 {
-		item.Deadband = f.Rules.Scale.Inverse().Line().Span(e.Deadband) // the server sees raw values
+	if item.Shape = f.shape; f.Rules != nil && f.Rules.Object {
+		item.Shape |= opcua.ShapeObject
+	}
+	if f.Rules != nil && f.Rules.Elements {
+		item.Shape |= opcua.ShapeElements
 	}
 	if e.Event != nil {
 		item.Fields = slices.Clone(eventFields)

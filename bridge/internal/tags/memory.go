@@ -24,13 +24,13 @@ const maxVanished = 500_000
 
 // Memory is what a source's tags have been, and decides what they are to be.
 type Memory struct {
-	// Items are the ones to watch. Those from Primary on are a folder's secondary variables, which
-	// come last because a server that is short of room refuses the last.
-	Items   []opcua.Item
-	Primary int
-	Held    map[string]string // for the key of each item that is held back, the reason
+	Items []opcua.Item      // of the tags and events
+	Held  map[string]string // for the key of each item that is held back, the reason
 	// Missing has the location of each machine whose root is missing or in doubt.
 	Missing map[string]bool
+
+	signals []opcua.Item
+	primary int                  // the Items from here on are folders' secondary variables
 	gone    map[string]time.Time // since when a folder's variable is missing
 }
 
@@ -60,8 +60,14 @@ func (m *Memory) Update(r *Result, now time.Time) {
 	for i := range r.Entries {
 		u.addMissing(&r.Entries[i], doubts[i])
 	}
-	u.Primary, u.Items = len(u.Items), append(u.Items, u.secondary...)
+	u.primary, u.Items, u.Memory.signals = len(u.Items), append(u.Items, u.secondary...), r.signals
 	*m = u.Memory
+}
+
+// Wanted returns a copy of all that is to be watched. Secondary variables come last, after the
+// triggers, because a server that is short of room refuses the last.
+func (m *Memory) Wanted() []opcua.Item {
+	return slices.Concat(m.Items[:m.primary], m.signals, m.Items[m.primary:])
 }
 
 type update struct {

@@ -24,7 +24,8 @@ type Result struct {
 	Roots    map[*config.Machine]*Root
 	Problems []Problem
 
-	style naming.Style
+	style   naming.Style
+	signals []opcua.Item
 }
 
 // Root is what a server has at a machine's root.
@@ -88,7 +89,8 @@ func Resolve(ctx context.Context, client *opcua.Client, source config.Source) (R
 		return r, fmt.Errorf("look up the texts of enumerations: %w", err)
 	}
 	r.separate()
-	return r, nil
+	err := r.findSignals(ctx, client, source)
+	return r, err
 }
 
 // describe returns each address's node and, where its path leads nowhere, the cause.
