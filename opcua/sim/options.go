@@ -90,6 +90,7 @@ type Faults struct {
 	Transfer           TransferFault
 	Republish          RepublishFault
 	NoRetransmission   bool // keep no message once it is sent
+	NoPublishTime      bool // as node-opcua
 	NoKeepAlive        bool
 	RefuseDeadband     bool
 	UnknownLength      bool // give the length of published data changes as -1, as a Siemens panel does

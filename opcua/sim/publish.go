@@ -115,7 +115,11 @@ func (session *session) firstDue() (first *subscription) {
 }
 
 func (s *Server) newMessage(sequence uint32, data ...*ua.ExtensionObject) *ua.NotificationMessage {
-	return &ua.NotificationMessage{SequenceNumber: sequence, PublishTime: s.now(), NotificationData: data}
+	message := &ua.NotificationMessage{SequenceNumber: sequence, NotificationData: data}
+	if !s.faults.NoPublishTime {
+		message.PublishTime = s.now()
+	}
+	return message
 }
 
 // respond completes a response, and spends the oldest Publish request on it.

@@ -49,7 +49,7 @@ func (in *Ingest) timeOf(c *commit, t *tag, s *series, sample *opcua.Sample, dat
 // never been seen to move. One in whole seconds may be only coarse, from a clock that is off.
 func (t *tag) stoodTooLong(ms, nowMS int64) bool {
 	seen := int64(0)
-	if t.newest == ms {
+	if t.newest == ms && t.newestAt != 0 { // one from before a restart counts as first seen now
 		seen = nowMS - t.newestAt
 	}
 	return seen > frozenAfter || t.changed == 0 && distance(nowMS, ms) > frozenAfter && (ms%1000 != 0 || seen > 1100)

@@ -42,6 +42,7 @@ type Subscription struct {
 	slowest               int64 // sampling interval among its items
 	carried               uint32
 	arrived               int64 // by our clock, the response that set the mark; 0 on a new connection
+	untimed               arrivals
 	delivering            []delivery
 	losing                []*OpenGap // they end when it is next drained
 }
@@ -111,9 +112,10 @@ func (s *Subscription) Republished(now int64) {
 func (s *Subscription) Published(r Response) {
 	l := s.ledger
 	l.now = l.clock.read(r.PublishMS, r.Posted, r.Arrived)
-	s.measureRates(!r.More)
+	at, drained := s.drainedAt(r)
+	s.measureRates(drained)
 	s.judgeQueues(s.unattended(r))
-	if r.More {
+	if !drained {
 		return
 	}
 	if over := l.now.since(s.mark.Drained) - s.keepAlive; len(s.delivering) == 0 && s.arrived != 0 {
@@ -126,7 +128,7 @@ func (s *Subscription) Published(r Response) {
 	for _, gap := range s.losing {
 		gap.until = l.now
 	}
-	s.mark, s.carried, s.arrived = Mark{Drained: l.now}, 0, r.Arrived
+	s.mark, s.carried, s.arrived = Mark{Drained: at}, 0, r.Arrived
 	s.delivering, s.losing, s.longestSilence = s.delivering[:0], nil, s.silence()
 }
 

@@ -141,6 +141,15 @@ func (s *Space) readServer(ctx context.Context) (Server, error) {
 	return server, nil
 }
 
+// CurrentMS reads the server's clock. It returns 0 if that fails.
+func (s *Space) CurrentMS(ctx context.Context) int64 {
+	values, err := s.Read(ctx, []nodeid.ID{nodeid.Numeric(0, id.Server_ServerStatus_CurrentTime)})
+	if err != nil {
+		return 0
+	}
+	return dateOf(values[0][0])
+}
+
 // textOf returns "" for a value that is no string.
 func textOf(v reader.Value) string {
 	var text string

@@ -55,10 +55,10 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64)
 			return err
 		}
 	}
-	if !message.KeepAlive { // a keep-alive carries the next number, and isn't acknowledged
-		if err := s.take(ctx, sub, message); err != nil {
-			return err
-		}
+	if message.KeepAlive { // it carries the next number, and isn't acknowledged
+		s.publishMS(ctx, message, nil)
+	} else if err := s.take(ctx, sub, message); err != nil {
+		return err
 	}
 	if ahead < 0 || ahead == 0 && !message.KeepAlive {
 		return s.noteRepeat(ctx, sub)

@@ -45,14 +45,15 @@ type Stream struct {
 	store   Store
 	wanted  chan []Item
 
-	state   state
-	ledger  *ledger.Ledger
-	rows    map[uint32]*row // by handle
-	current map[string]*row // by key: the newest row
-	plan    plan
-	leaving []*row // rows to delete from the server, each once its retire is reached
-	awaited []awaited
-	perCall int // items that the server takes in one call
+	state    state
+	ledger   *ledger.Ledger
+	rows     map[uint32]*row // by handle
+	current  map[string]*row // by key: the newest row
+	plan     plan
+	leaving  []*row // rows to delete from the server, each once its retire is reached
+	awaited  []awaited
+	readings clockReadings
+	perCall  int // items that the server takes in one call
 
 	update      Update
 	cursorSaved time.Time

@@ -31,6 +31,7 @@ func (s *Stream) take(ctx context.Context, sub *subscription, message reader.Mes
 	if sub.taken.ahead(message.Sequence) > 0 {
 		s.decoded++
 		s.messages++
+		message.PublishMS = s.publishMS(ctx, message, notification.Values)
 		s.takeValues(sub, notification.Values, message)
 		s.takeEvents(sub, notification.Events, message.PublishMS)
 		if notification.Unreadable != nil {

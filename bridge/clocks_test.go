@@ -1,0 +1,38 @@
+package bridge_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/opcua/sim"
+)
+
+func TestTheCompleteSpanFollowsTheValuesOfAServerWithoutPublishTimes(t *testing.T) {
+	faults := sim.Faults{NoPublishTime: true, SourceSkew: -time.Hour}
+	r := newRig(t, sim.Options{Faults: faults}, "a")
+	r.run("a")
+	n := 0
+	for _, faults.ClockSkew = range []time.Duration{0, 5 * time.Hour} {
+		r.plant.SetFaults(faults)
+		r.awaitSource("a span in the values' time", func(s status.Source) bool {
+			n++
+			r.set("a", n)
+			own := time.Now().Add(faults.ClockSkew + faults.SourceSkew)
+			return own.Sub(time.UnixMilli(s.CompleteUntilMS)).Abs() < time.Minute
+		})
+	}
+	equal(t, "gaps", len(r.gaps()), 0)
+}
+
+func TestACoarseTimestampIsntFrozenByARestart(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	second := time.Now().Truncate(time.Second)
+	must(t, r.plant.SetAt("a", 1, second, sim.Good))
+	r.run("a")
+	r.stop()
+	must(t, r.plant.SetAt("a", 2, second, sim.Good))
+	r.start()
+	r.expect("_raw.a", "1 2")
+	equal(t, "timestamp", r.payloads("_raw.a")[1].MS, second.UnixMilli()+1)
+}
