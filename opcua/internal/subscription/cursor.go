@@ -2,7 +2,10 @@ package subscription
 
 import (
 	"encoding/binary"
+	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
+	"os"
 	"time"
 
 	"github.com/uabridge/uabridge/opcua/internal/ledger"
@@ -16,18 +19,45 @@ var (
 // steadyMS is the clock that the ledger calls ours. Setting the box's clock doesn't move it.
 func steadyMS() int64 { return processStart.UnixMilli() + time.Since(processStart).Milliseconds() }
 
+// A boot is one start of the box, as a process sees it. It is zero where the system doesn't tell.
+type boot struct {
+	ID uint32 `json:"id"`
+	MS int64  `json:"ms"` // when it was, on that process's steady clock
+}
+
+var thisBoot = readBoot()
+
+func readBoot() boot {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	uptime, _ := os.ReadFile("/proc/uptime")
+	var seconds float64
+	if _, err := fmt.Sscan(string(uptime), &seconds); err != nil || len(id) == 0 {
+		return boot{}
+	}
+	return boot{crc32.ChecksumIEEE(id), steadyMS() - int64(seconds*1000)}
+}
+
 // writer says who stored a moment, and how far the box's clock had been set since that process began.
 type writer struct {
 	Run   uint32 `json:"run"`
 	SetMS int64  `json:"set_ms"`
+	Boot  boot   `json:"boot"`
 }
 
-func thisWriter() writer { return writer{processRun, time.Now().UnixMilli() - steadyMS()} }
+func thisWriter() writer { return writer{processRun, time.Now().UnixMilli() - steadyMS(), thisBoot} }
 
-// carryOver moves a moment that w stored onto this process's steady clock, by way of the box's.
+// carryOver moves a moment that w stored onto this process's steady clock. While the box stays up its
+// uptime does that exactly, and the moment counts as this run's. Otherwise there is only the box's clock.
 func (w writer) carryOver(m *ledger.Moment) {
-	if w.Run != processRun {
+	switch {
+	case w.Run == processRun:
+	case w.Boot.ID == 0 || w.Boot.ID != thisBoot.ID:
 		m.Ours += w.SetMS - thisWriter().SetMS
+	default:
+		m.Ours += thisBoot.MS - w.Boot.MS
+		if m.Run == w.Run {
+			m.Run = processRun
+		}
 	}
 }
 
@@ -43,7 +73,7 @@ const cursorTag = 0xFF
 
 func (s *Stream) saveCursor() {
 	w := thisWriter()
-	cursor := appendVarints(append(make([]byte, 0, 48), cursorTag), int64(w.Run), w.SetMS)
+	cursor := appendVarints(append(make([]byte, 0, 64), cursorTag), int64(w.Run), w.SetMS, int64(w.Boot.ID), w.Boot.MS)
 	for _, sub := range s.state.Subscriptions {
 		mark := sub.ledger.Mark()
 		at := mark.Drained
@@ -75,7 +105,7 @@ func parseCursor(cursor []byte) map[uint32]position {
 		cursor = cursor[min(max(size, 1), len(cursor)):]
 		return n
 	}
-	w := writer{uint32(next()), next()}
+	w := writer{uint32(next()), next(), boot{uint32(next()), next()}}
 	for len(cursor) > 0 {
 		serial, taken, server := uint32(next()), sequence(next()), next()
 		mark := ledger.Mark{Drained: ledger.Moment{Server: server, Ours: server + next(), Run: uint32(next()) ^ w.Run}, Carried: uint32(next())}
