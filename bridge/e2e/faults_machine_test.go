@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/e2e/internal/stranger"
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
@@ -29,6 +31,7 @@ var machineKinds = []machineKind{
 	{name: "with a user", options: sim.Options{Users: machineUsers, PlainPasswords: true}},
 	{name: "secured", options: sim.Options{Users: machineUsers, Security: []string{"Basic256Sha256/SignAndEncrypt"}}},
 	{name: "durable", options: sim.Options{Users: machineUsers, PlainPasswords: true, Durable: true}},
+	{name: "numbered tokens", options: sim.Options{NumberedTokens: true}},
 	{name: "small messages", options: sim.Options{MaxNotifications: 10, MaxPublishRequests: 2}},
 	{name: "no reactivation", options: sim.Options{
 		Users: machineUsers, PlainPasswords: true, Faults: sim.Faults{RefuseReactivation: true},
@@ -38,6 +41,11 @@ var machineKinds = []machineKind{
 	}},
 	{name: "no retransmission", weakness: "message_lost", options: sim.Options{Faults: sim.Faults{NoRetransmission: true}}},
 	{name: "short queues", weakness: "server_overflow", options: sim.Options{MaxQueueSize: 5}},
+	{name: "short queues, unmarked", weakness: "server_overflow", options: sim.Options{MaxQueueSize: 5, Overflow: sim.OverflowUnmarked}},
+	{name: "short queues, no time", weakness: "server_overflow", options: sim.Options{
+		MaxQueueSize: 5, Overflow: sim.OverflowUnmarked, Faults: sim.Faults{NoPublishTime: true},
+	}},
+	{name: "short queues, marked last", weakness: "server_overflow", options: sim.Options{MaxQueueSize: 5, Overflow: sim.OverflowOnNewest}},
 }
 
 // A machine is a plant of the fault run, with its two cables and a record of when the bridge kept up.
@@ -63,8 +71,9 @@ type lossWindow struct {
 }
 
 const (
-	acksBefore = 10 // more than can be under way
-	acksAfter  = 20 // more than it takes to subscribe anew
+	machineTags = 4
+	acksBefore  = 10 // more than can be under way
+	acksAfter   = 20 // more than it takes to subscribe anew
 )
 
 func newMachine(t testing.TB, name string, random *rand.Rand) *machine {
@@ -73,17 +82,17 @@ func newMachine(t testing.TB, name string, random *rand.Rand) *machine {
 	if !m.unsteady && m.kind.weakness == "" && random.IntN(2) == 0 {
 		options.FirstSequence = math.MaxUint32 - random.Uint32N(60)
 	}
-	m.plant = startPlant(t, name, options, 4, func(tag, n int) any {
+	m.plant = startPlant(t, name, options, machineTags, func(tag, n int) any {
 		if tag == 0 && m.bulky {
 			return strings.Repeat(fmt.Sprintf("%7d ", n), 4<<10)
 		}
-		return float64(n)
+		return float64(n*machineTags + tag) // so that one under a wrong topic shows
 	})
+	m.checker.ForbidOtherValues()
+	_, err := m.Add(sim.Node{ID: "Other", Value: -1.0})
+	must(t, err)
 	m.cable = layCable(t, m.Addr())
 	m.plug = layCable(t, m.cable.Addr())
-	if m.kind.weakness != "" {
-		m.checker.Allow(m.kind.weakness, time.Time{}, time.Time{})
-	}
 	return m
 }
 
@@ -96,6 +105,17 @@ func (m *machine) source() string {
 		security = fingerprintKey(own)
 	}
 	return siteSource(m.name, m.plug.Addr(), "username: operator", "password: s3cret", security)
+}
+
+// bringCompany gives another client the first token and subscription id of a server that is open to it.
+func (m *machine) bringCompany() {
+	if m.kind.options.Users != nil {
+		return
+	}
+	company, err := stranger.Dial(m.t.Context(), m.Endpoint(), nil)
+	must(m.t, err)
+	m.t.Cleanup(company.Close)
+	must(m.t, company.Park(slices.Repeat([]string{"Other"}, machineTags)...))
 }
 
 func (m *machine) noteAcknowledgements() {
@@ -136,7 +156,7 @@ func (m *machine) addWindow(cause string, from int) {
 }
 
 // allowLosses tells the checker the windows' times, once the machine has recovered.
-func (m *machine) allowLosses() {
+func (m *machine) allowLosses(brokerForgot time.Time) {
 	const sampling = 200 * time.Millisecond // a gap begins that much before the last notification
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -146,5 +166,16 @@ func (m *machine) allowLosses() {
 			from = m.acks[window.from].Add(-sampling)
 		}
 		m.checker.Allow(window.cause, from, m.acks[window.till])
+	}
+	// What the broker forgot is sent again, unless the spool has needed its room.
+	evicted := slices.ContainsFunc(m.losses, func(window lossWindow) bool { return window.cause == "spool_full" })
+	if evicted && !brokerForgot.IsZero() {
+		m.checker.Allow("broker_lost", time.Time{}, brokerForgot)
+	}
+	// A starved machine is a fault too: it shows as a time without acknowledgements.
+	for i := 1; i < len(m.acks) && m.kind.weakness == "server_overflow"; i++ {
+		if m.acks[i].Sub(m.acks[i-1]) > 3*plantStep {
+			m.checker.Allow(m.kind.weakness, m.acks[max(i-acksBefore, 0)].Add(-sampling), m.acks[min(i+acksAfter, len(m.acks)-1)])
+		}
 	}
 }

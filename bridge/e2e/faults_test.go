@@ -47,9 +47,9 @@ func runSeed(t *testing.T, seed uint64, total *faultTotals) {
 		}
 	})
 	w := newWorld(t, rand.New(rand.NewPCG(seed, 0)), total)
-	lanes := [][]fault{w.boxFaults(), w.diskFaults(), w.brokerFaults()}
+	lanes := [][]fault{interrupting(w.boxFaults(), w.machines...), interrupting(w.diskFaults(), w.machines...), w.brokerFaults()}
 	for _, m := range w.machines {
-		lanes = append(lanes, m.faults())
+		lanes = append(lanes, interrupting(m.faults(), m))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), *faultTime)
 	defer cancel()
@@ -82,6 +82,19 @@ func (w *world) runLane(ctx context.Context, random *rand.Rand, faults []fault) 
 		heal()
 		w.note(f.name, "ends")
 	}
+}
+
+// interrupting lets each fault bring the gap that is those machines' weakness.
+func interrupting(faults []fault, machines ...*machine) []fault {
+	for _, m := range machines {
+		for i, f := range faults {
+			faults[i].begin = func(random *rand.Rand) func() {
+				end, heal := m.mayLose(m.kind.weakness), f.begin(random)
+				return func() { heal(); end() }
+			}
+		}
+	}
+	return faults
 }
 
 // faultLength favours the short, so that faults also hit the recovery from the last one.
@@ -142,22 +155,27 @@ func (w *world) fillDisk(random *rand.Rand) (heal func()) {
 
 func (w *world) brokerFaults() []fault {
 	const notEnoughReplicas, notLeader = 19, 6
-	b, nothing := w.broker, func() {}
+	u, nothing := w.uplink, func() {}
 	return []fault{
-		between("broker cut", b.Cut, b.Restore),
-		between("broker silent", b.Silence, b.Restore),
+		between("broker cut", u.Cut, u.Restore),
+		between("broker silent", u.Silence, u.Restore),
+		{"thin uplink that drops", func(*rand.Rand) func() { return u.Thin() }},
+		{"broker forgets its tail", func(*rand.Rand) func() {
+			forget := u.StopSyncing()
+			return func() { forget(); w.brokerForgot = time.Now() }
+		}},
 		{"full disk under a backlog", func(random *rand.Rand) func() {
-			b.Cut()
+			u.Cut()
 			time.Sleep(time.Second)
 			heal := w.fillDisk(random)
-			return func() { heal(); b.Restore() }
+			return func() { heal(); u.Restore() }
 		}},
 		{"doubtful acknowledgement", func(random *rand.Rand) func() {
-			b.TimeOutAfterWrite(1 + random.IntN(3))
+			u.TimeOutAfterWrite(1 + random.IntN(3))
 			return nothing
 		}},
 		{"broker refuses", func(random *rand.Rand) func() {
-			b.RefuseWrites([]int16{notEnoughReplicas, notLeader}[random.IntN(2)], 1+random.IntN(3))
+			u.RefuseWrites([]int16{notEnoughReplicas, notLeader}[random.IntN(2)], 1+random.IntN(3))
 			return nothing
 		}},
 	}
@@ -168,6 +186,7 @@ func (m *machine) faults() []fault {
 	faults := []fault{
 		between("cable cut", m.cable.Cut, m.cable.Restore),
 		between("cable silent", m.cable.Silence, m.cable.Restore),
+		between("cable stalls", m.cable.Stall, m.cable.Restore),
 		{"notifications dropped", func(random *rand.Rand) func() {
 			m.DropNotifications(1 + random.IntN(3))
 			return nothing
@@ -184,6 +203,7 @@ func (m *machine) faults() []fault {
 			end := m.mayLose("subscription_lost")
 			m.cable.Cut() // not Stop: another seed could take the free port
 			m.Restart()
+			m.bringCompany()
 			return func() {
 				m.cable.Restore()
 				end()

@@ -15,29 +15,30 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/e2e/internal/uplink"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/promise"
 	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool/spooltest"
 	"github.com/uabridge/uabridge/uns"
-	"github.com/uabridge/uabridge/uns/broker"
 )
 
 const worldDisk = 256 << 20
 
 // A world is one seed's box, between its machines and its broker.
 type world struct {
-	t          *testing.T
-	total      *faultTotals
-	log        zerolog.Logger
-	config     *config.Config
-	machines   []*machine
-	stopPlants []func()
-	broker     *broker.Broker
-	partitions int32
-	plugs      []*cable.Cable // all of the box's connections
-	boot       *boot          // belongs to the lane of the box's faults
+	t            *testing.T
+	total        *faultTotals
+	log          zerolog.Logger
+	config       *config.Config
+	machines     []*machine
+	stopPlants   []func()
+	uplink       *uplink.Uplink
+	brokerForgot time.Time // belongs to the lane of the broker's faults
+	partitions   int32
+	plugs        []*cable.Cable // all of the box's connections
+	boot         *boot          // belongs to the lane of the box's faults
 
 	mu   sync.Mutex
 	disk *spooltest.Disk
@@ -49,11 +50,8 @@ func newWorld(t *testing.T, random *rand.Rand, total *faultTotals) *world {
 		e.Int64("ms", time.Now().UnixMilli())
 	}))
 	w.disk.SetCapacity(worldDisk)
-	var err error
-	w.broker, err = broker.Start(broker.Options{Partitions: int(w.partitions)})
-	must(t, err)
-	t.Cleanup(w.broker.Close)
-	w.plugs = []*cable.Cable{layCable(t, w.broker.Addr())}
+	w.uplink = uplink.Start(t, w.partitions)
+	w.plugs = []*cable.Cable{w.uplink.Cable}
 
 	var sources []string
 	for i := range 1 + random.IntN(3)/2 {
@@ -61,7 +59,7 @@ func newWorld(t *testing.T, random *rand.Rand, total *faultTotals) *world {
 		w.note(m.name, fmt.Sprintf("is of the kind %q; unsteady: %t; bulky: %t", m.kind.name, m.unsteady, m.bulky))
 		w.machines, w.plugs, sources = append(w.machines, m), append(w.plugs, m.plug), append(sources, m.source())
 	}
-	w.config = parseConfig(t, siteConfig(w.plugs[0].Addr(), uns.DefaultTopic, sources...)+"spool: {max_size: 16MiB}\n")
+	w.config = parseConfig(t, siteConfig(w.plugs[0].Addr(), uns.DefaultTopic, sources...)+"spool: {max_size: 16MiB}\nheartbeat: 1s\n")
 	w.start()
 	t.Cleanup(w.stop)
 	for _, m := range w.machines {
@@ -142,12 +140,12 @@ func (w *world) check() {
 	w.note("the world", "is healed")
 	for i, m := range w.machines {
 		m.awaitRecovery()
-		m.allowLosses()
+		m.allowLosses(w.brokerForgot)
 		w.stopPlants[i]()
 	}
 	var read atomic.Int64
 	background(w.t, func(ctx context.Context) {
-		err := uns.Read(ctx, w.broker.Options(), time.Time{}, time.Time{}, func(message uns.Message) error {
+		err := uns.Read(ctx, w.uplink.Options(), time.Time{}, time.Time{}, func(message uns.Message) error {
 			w.route(message)
 			read.Add(1)
 			return nil
@@ -158,6 +156,12 @@ func (w *world) check() {
 	})
 	for _, m := range w.machines {
 		wait.Until(w.t, m.name+"'s last values arrive", func() bool { return m.checker.Counts().InFlight == 0 })
+	}
+	for _, m := range w.machines {
+		wait.Until(w.t, "a heartbeat calls "+m.name+" complete", func() bool {
+			reached, _ := m.checker.Complete(counterTopics(m.name, machineTags)[1])
+			return reached
+		})
 	}
 	w.boot.await(w.t, "the spool is drained", func(s status.Status) bool { return s.Spool.Backlog+s.Spool.UrgentBacklog == 0 })
 	w.stop()
@@ -172,7 +176,7 @@ func (w *world) check() {
 
 func (w *world) messages() (n int64) {
 	for partition := range w.partitions {
-		n += w.broker.End(partition)
+		n += w.uplink.End(partition)
 	}
 	return n
 }
@@ -204,13 +208,7 @@ func (f *faultTotals) countFault(name string) {
 func (f *faultTotals) countValues(checker *promise.Checker) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c := checker.Counts()
-	f.counts.Made += c.Made
-	f.counts.Delivered += c.Delivered
-	f.counts.Announced += c.Announced
-	f.counts.Missing += c.Missing
-	f.counts.Repeated += c.Repeated
-	f.counts.Gaps += c.Gaps
+	f.counts.Add(checker.Counts())
 	for _, gap := range checker.Gaps() {
 		f.gaps[gap.Cause]++
 	}

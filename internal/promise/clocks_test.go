@@ -16,6 +16,7 @@ func changes(sourceMS ...int64) (made []promise.Change) {
 	for n, ms := range sourceMS {
 		server := 5000 + 10*int64(n)
 		made = append(made, promise.Change{Value: float64(n), SourceMS: ms, ServerFromMS: server, ServerUntilMS: server})
+		made[n].Frozen = n > 0 && ms == sourceMS[n-1]
 	}
 	return made
 }
@@ -87,8 +88,9 @@ func TestOnlyTheTimeBetweenTwoFoldersIsUnclaimed(t *testing.T) {
 			make(c)
 			c.ReplacedFolder()
 			expect(t, plant, c, finding, counts(0, 1), beat("a", 1000, 1010), counts(4), beat("b", from, 1050))
-			if got := c.Counts().Unclaimed; got != from-1029 || !c.Complete(oven) {
-				t.Errorf("%s: %d values are unclaimed; complete: %t", plant, got, c.Complete(oven))
+			reached, holds := c.Complete(oven)
+			if got := c.Counts().Unclaimed; got != from-1029 || !reached || !holds {
+				t.Errorf("%s: %d values are unclaimed; complete: %t", plant, got, holds)
 			}
 		}
 	}

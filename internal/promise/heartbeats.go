@@ -153,12 +153,16 @@ func (c *Checker) claimed(t *tag, runs []run) []run {
 	return runs
 }
 
-// Complete reports whether some heartbeat has called the time of a topic's latest value complete.
-func (c *Checker) Complete(topic string) bool {
+// Complete says how the latest span that a heartbeat has called complete stands to a topic: whether
+// it has reached its latest value, and whether it holds that value.
+func (c *Checker) Complete(topic string) (reached, holds bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.tags[topic]
-	return slices.ContainsFunc(c.folders[t.location], func(f *folder) bool {
-		return slices.ContainsFunc(f.claims, func(said claim) bool { return t.next > 0 && said.has(t.latestMS) })
-	})
+	for _, f := range c.folders[t.location] {
+		if n := len(f.claims); n > 0 && t.next > 0 {
+			reached, holds = f.claims[n-1].until >= t.latestMS, f.claims[n-1].has(t.latestMS)
+		}
+	}
+	return reached, holds
 }

@@ -18,6 +18,7 @@ type Change struct {
 	// The server's timestamp lies between these, its clock at the change and at the last sampling.
 	ServerFromMS, ServerUntilMS int64
 
+	Frozen    bool // its source timestamp has stood for over 10 s, so the server's may time it
 	Optional  bool // it fell between two samples, or before the first subscription: it needn't arrive
 	Resampled bool // it was also a new subscription's first value, which may get a key of its own
 }
@@ -26,13 +27,14 @@ type Change struct {
 type changeLog struct {
 	changes map[float64]*change
 	steps   []*change
+	arrived []int            // steps, sorted
 	keys    map[int64]string // each timestamp's payload and fixed headers
 }
 
 type change struct {
 	Change
 	step   int   // -1 if it is optional
-	stands bool  // its source timestamp is that of the change before
+	twins  int64 // how many changes just before it have its source timestamp
 	sentMS int64 // the timestamp with which it first arrived, or 0
 }
 
@@ -42,7 +44,10 @@ func (c *Checker) Sampled(topic string, changes []Change) {
 	defer c.mu.Unlock()
 	log, s := &changeLog{changes: map[float64]*change{}, keys: map[int64]string{}}, &steps{}
 	for i, given := range changes {
-		made := &change{Change: given, step: -1, stands: i > 0 && changes[i-1].SourceMS == given.SourceMS}
+		made := &change{Change: given, step: -1}
+		if i > 0 && changes[i-1].SourceMS == given.SourceMS {
+			made.twins = log.changes[changes[i-1].Value].twins + 1
+		}
 		log.changes[made.Value] = made
 		if !made.Optional {
 			made.step = len(log.steps)
@@ -71,12 +76,15 @@ func (l *changeLog) identify(m uns.Message, ms int64, value []byte) (step int, f
 	case !seen && made.sentMS != 0 && !made.Resampled:
 		err = fmt.Errorf("a copy with another timestamp: it had %d before", made.sentMS)
 	}
+	if i, known := slices.BinarySearch(l.arrived, made.step); !known && made.step >= 0 {
+		l.arrived = slices.Insert(l.arrived, i, made.step)
+	}
 	l.keys[ms], made.sentMS = cmp.Or(before, content), cmp.Or(made.sentMS, ms)
 	return made.step, !seen, err
 }
 
 func (c *change) timedByServer(ms int64) bool {
-	return c.stands && c.ServerFromMS <= ms && ms <= c.ServerUntilMS
+	return c.Frozen && c.ServerFromMS <= ms && ms <= c.ServerUntilMS
 }
 
 // contentOf is all of a message that UMH's historian stores.
@@ -97,15 +105,12 @@ func (l *changeLog) wouldHave(step int) []span {
 	var spans []span
 	before, since := l.neighbour(step, -1)
 	if before == nil || before.SourceMS != lost.SourceMS {
-		spans = append(spans, span{lost.SourceMS, lost.SourceMS})
+		spans = append(spans, span{lost.SourceMS, lost.SourceMS + lost.twins})
 	}
 	if before != nil && lost.SourceMS <= before.sentMS+since { // shifted
 		spans = append(spans, span{before.sentMS + 1, before.sentMS + since})
 	}
-	if lost.stands {
-		if before == nil || before.SourceMS != lost.SourceMS { // shifted behind others that were lost
-			spans[0].until += since
-		}
+	if lost.Frozen {
 		spans = append(spans, span{lost.ServerFromMS, lost.ServerUntilMS})
 	}
 	return spans
@@ -121,12 +126,15 @@ func (l *changeLog) surelyIn(step int, s span) bool {
 	return !slices.ContainsFunc(l.wouldHave(step), func(would span) bool { return !s.has(would.from) || !s.has(would.until) })
 }
 
-// neighbour returns the nearest value that has arrived, in one direction, and how many steps away it is.
+// neighbour returns the nearest value that has arrived before or after an absent step, or nil, and
+// how many steps away it is.
 func (l *changeLog) neighbour(step, direction int) (arrived *change, distance int64) {
-	for n := step + direction; n >= 0 && n < len(l.steps); n += direction {
-		if distance++; l.steps[n].sentMS != 0 {
-			return l.steps[n], distance
-		}
+	i, _ := slices.BinarySearch(l.arrived, step)
+	switch {
+	case direction > 0 && i < len(l.arrived):
+		return l.steps[l.arrived[i]], int64(l.arrived[i] - step)
+	case direction < 0 && i > 0:
+		return l.steps[l.arrived[i-1]], int64(step - l.arrived[i-1])
 	}
-	return nil, distance
+	return nil, int64(step) + 1
 }

@@ -26,7 +26,8 @@ type Cycle struct {
 	Grant
 	From, Until time.Time
 	Values      []float64     // in the response, and in those that were republished before it
-	Unasked     time.Duration // how long the server had no Publish request
+	Unasked     time.Duration // how long the subscription had no Publish request
+	Delay       time.Duration // the longest that the client took from a response to its next request
 	First       bool          // of a new subscription
 	Hole        bool          // its sequence number follows one that never passed
 }
@@ -49,6 +50,7 @@ type Relay struct {
 	open     Cycle     // the present one
 	waiting  int       // Publish requests on the server
 	unasked  time.Time // since when there has been none
+	owed     time.Time // when the first response passed that no request has followed yet
 	sequence uint32    // the highest that has passed, of the client's subscription
 }
 

@@ -30,6 +30,9 @@ func (r *Relay) request(publishes map[uint32]bool, id uint32, service any) bool 
 		if r.waiting == 0 {
 			r.open.Unasked += time.Since(r.unasked)
 		}
+		if !r.owed.IsZero() {
+			r.open.Delay, r.owed = max(r.open.Delay, time.Since(r.owed)), time.Time{}
+		}
 		r.waiting++
 		publishes[id], r.client.Token = true, request.RequestHeader.AuthenticationToken
 		return false
@@ -52,6 +55,7 @@ func (r *Relay) response(publishes map[uint32]bool, id uint32, service any) {
 	switch response := service.(type) {
 	case *ua.CreateSubscriptionResponse:
 		r.open.Publishing, r.open.First = duration(response.RevisedPublishingInterval), true
+		r.open.Unasked, r.unasked = 0, time.Now()
 		r.client.Subscription, r.sequence = response.SubscriptionID, 0
 	case *ua.ModifySubscriptionResponse:
 		r.open.Publishing = duration(response.RevisedPublishingInterval)
@@ -67,6 +71,7 @@ func (r *Relay) response(publishes map[uint32]bool, id uint32, service any) {
 		r.take(response.NotificationMessage)
 	case *ua.PublishResponse:
 		r.take(response.NotificationMessage)
+		r.owed = cmp.Or(r.owed, time.Now())
 		r.endCycle(response.MoreNotifications)
 	}
 }

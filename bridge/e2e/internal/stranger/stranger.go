@@ -1,19 +1,15 @@
-// Package stranger is another client of a test's server, on gopcua's secure channel. After a restart
+// Package stranger is another client of a test's server, on gopcua's messages. After a restart
 // it can take the session token and the subscription id that the bridge had before.
 package stranger
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
-	"github.com/gopcua/opcua/uacp"
-	"github.com/gopcua/opcua/uasc"
 )
 
 // maxTries is how many sessions or subscriptions a Client uses up to reach a number.
@@ -24,8 +20,7 @@ type Client struct {
 	// SameToken and SameSubscription say what Subscribe could take of what it was to take.
 	SameToken, SameSubscription bool
 
-	conn    *uacp.Conn
-	channel *uasc.SecureChannel
+	channel *channel
 	token   *ua.NodeID
 	user    *ua.ExtensionObject
 	values  atomic.Int64
@@ -34,46 +29,26 @@ type Client struct {
 // Dial opens a channel, with a session that is to have a token. Only a server that numbers its
 // tokens can be brought to that. token may be nil.
 func Dial(ctx context.Context, endpoint string, token *ua.NodeID) (*Client, error) {
-	conn, err := uacp.Dial(ctx, endpoint)
+	opened, err := openChannel(ctx, endpoint)
 	if err != nil {
 		return nil, err
 	}
-	config := &uasc.Config{
-		SecurityPolicyURI: ua.SecurityPolicyURINone, SecurityMode: ua.MessageSecurityModeNone, Lifetime: 3_600_000, RequestTimeout: time.Minute,
-	}
-	c := &Client{conn: conn}
-	if c.channel, err = uasc.NewSecureChannel(endpoint, conn, config, make(chan error, 1)); err == nil {
-		err = c.channel.Open(ctx)
-	}
+	c := &Client{channel: opened}
 	for tries := 0; err == nil; tries++ {
-		if err = c.openSession(ctx, endpoint); err != nil {
+		if err = c.openSession(endpoint); err != nil {
 			break
 		}
 		if c.SameToken = token != nil && c.token.String() == token.String(); token == nil || c.token.IntID() >= token.IntID() || tries == maxTries {
 			return c, nil
 		}
-		err = c.closeSession(ctx)
+		err = c.closeSession()
 	}
-	return nil, errors.Join(err, conn.Close())
+	return nil, errors.Join(err, opened.conn.Close())
 }
 
-func ask[R ua.Response](ctx context.Context, c *Client, request ua.Request) (response R, err error) {
-	err = c.channel.SendRequest(ctx, request, c.token, func(r ua.Response) error {
-		var expected bool
-		if response, expected = r.(R); !expected {
-			return fmt.Errorf("the answer is %T", r)
-		}
-		return nil
-	})
-	if err != nil {
-		err = fmt.Errorf("the other client's %T: %w", request, err)
-	}
-	return response, err
-}
-
-func (c *Client) openSession(ctx context.Context, endpoint string) error {
+func (c *Client) openSession(endpoint string) error {
 	c.token = nil
-	created, err := ask[*ua.CreateSessionResponse](ctx, c, &ua.CreateSessionRequest{
+	created, err := ask[*ua.CreateSessionResponse](c, &ua.CreateSessionRequest{
 		ClientDescription: &ua.ApplicationDescription{ApplicationURI: "urn:stranger", ApplicationName: &ua.LocalizedText{}},
 		EndpointURL:       endpoint, SessionName: "stranger", ClientNonce: make([]byte, 32), RequestedSessionTimeout: 60_000,
 	})
@@ -88,31 +63,42 @@ func (c *Client) openSession(ctx context.Context, endpoint string) error {
 		}
 	}
 	c.token = created.AuthenticationToken
-	return c.activate(ctx)
+	return c.activate()
 }
 
-func (c *Client) activate(ctx context.Context) error {
-	_, err := ask[*ua.ActivateSessionResponse](ctx, c, &ua.ActivateSessionRequest{
+func (c *Client) activate() error {
+	_, err := ask[*ua.ActivateSessionResponse](c, &ua.ActivateSessionRequest{
 		ClientSignature: &ua.SignatureData{}, UserIdentityToken: c.user, UserTokenSignature: &ua.SignatureData{},
 	})
 	return err
 }
 
-func (c *Client) closeSession(ctx context.Context) error {
-	_, err := ask[*ua.CloseSessionResponse](ctx, c, &ua.CloseSessionRequest{DeleteSubscriptions: true})
+func (c *Client) closeSession() error {
+	_, err := ask[*ua.CloseSessionResponse](c, &ua.CloseSessionRequest{DeleteSubscriptions: true})
 	return err
 }
 
 // Subscribe watches nodes of the namespace urn:plant, by their string ids, with client handles from 1.
-// It tries for a subscription with that id, and then publishes until ctx or the session ends.
-func (c *Client) Subscribe(ctx context.Context, subscription uint32, nodes ...string) error {
-	namespaces, err := ask[*ua.ReadResponse](ctx, c, &ua.ReadRequest{NodesToRead: []*ua.ReadValueID{valueOf(ua.NewNumericNodeID(0, id.Server_NamespaceArray))}})
+// It tries for a subscription with that id, and then publishes until Close or the session's end.
+func (c *Client) Subscribe(subscription uint32, nodes ...string) error {
+	err := c.watch(subscription, nodes)
+	if err == nil {
+		go c.publish()
+	}
+	return err
+}
+
+// Park is Subscribe without publishing, so that the first values wait for whoever takes the session.
+func (c *Client) Park(nodes ...string) error { return c.watch(0, nodes) }
+
+func (c *Client) watch(subscription uint32, nodes []string) error {
+	namespaces, err := ask[*ua.ReadResponse](c, &ua.ReadRequest{NodesToRead: []*ua.ReadValueID{valueOf(ua.NewNumericNodeID(0, id.Server_NamespaceArray))}})
 	if err != nil {
 		return err
 	}
 	uris, _ := namespaces.Results[0].Value.Value().([]string)
 	items := &ua.CreateMonitoredItemsRequest{TimestampsToReturn: ua.TimestampsToReturnBoth}
-	if items.SubscriptionID, err = c.createSubscription(ctx, subscription); err != nil {
+	if items.SubscriptionID, err = c.createSubscription(subscription); err != nil {
 		return err
 	}
 	c.SameSubscription = items.SubscriptionID == subscription
@@ -124,20 +110,17 @@ func (c *Client) Subscribe(ctx context.Context, subscription uint32, nodes ...st
 			},
 		})
 	}
-	if _, err := ask[*ua.CreateMonitoredItemsResponse](ctx, c, items); err != nil {
-		return err
-	}
-	go c.publish(ctx)
-	return nil
+	_, err = ask[*ua.CreateMonitoredItemsResponse](c, items)
+	return err
 }
 
 func valueOf(node *ua.NodeID) *ua.ReadValueID {
 	return &ua.ReadValueID{NodeID: node, AttributeID: ua.AttributeIDValue, DataEncoding: &ua.QualifiedName{}}
 }
 
-func (c *Client) createSubscription(ctx context.Context, wanted uint32) (uint32, error) {
+func (c *Client) createSubscription(wanted uint32) (uint32, error) {
 	for {
-		created, err := ask[*ua.CreateSubscriptionResponse](ctx, c, &ua.CreateSubscriptionRequest{
+		created, err := ask[*ua.CreateSubscriptionResponse](c, &ua.CreateSubscriptionRequest{
 			RequestedPublishingInterval: 250, RequestedMaxKeepAliveCount: 4, RequestedLifetimeCount: 240, PublishingEnabled: true,
 		})
 		if err != nil {
@@ -147,15 +130,15 @@ func (c *Client) createSubscription(ctx context.Context, wanted uint32) (uint32,
 		if got >= wanted || wanted-got > maxTries {
 			return got, nil
 		}
-		if _, err := ask[*ua.DeleteSubscriptionsResponse](ctx, c, &ua.DeleteSubscriptionsRequest{SubscriptionIDs: []uint32{got}}); err != nil {
+		if _, err := ask[*ua.DeleteSubscriptionsResponse](c, &ua.DeleteSubscriptionsRequest{SubscriptionIDs: []uint32{got}}); err != nil {
 			return 0, err
 		}
 	}
 }
 
-func (c *Client) publish(ctx context.Context) {
+func (c *Client) publish() {
 	for request := new(ua.PublishRequest); ; {
-		response, err := ask[*ua.PublishResponse](ctx, c, request)
+		response, err := ask[*ua.PublishResponse](c, request)
 		if err != nil {
 			return
 		}
@@ -173,7 +156,7 @@ func (c *Client) publish(ctx context.Context) {
 func (c *Client) Notifications() int64 { return c.values.Load() }
 
 // Close drops the connection, and leaves the session to its timeout.
-func (c *Client) Close() { _ = c.conn.Close() }
+func (c *Client) Close() { _ = c.channel.conn.Close() }
 
 // EndSession closes a session that a stopped client of the test has left, with its subscriptions,
 // so that a server can be used again.
@@ -183,12 +166,12 @@ func EndSession(ctx context.Context, endpoint string, token *ua.NodeID) error {
 		return err
 	}
 	defer c.Close()
-	if err := c.closeSession(ctx); err != nil {
+	if err := c.closeSession(); err != nil {
 		return err
 	}
 	c.token = token
-	if err := c.activate(ctx); err != nil {
+	if err := c.activate(); err != nil {
 		return err
 	}
-	return c.closeSession(ctx)
+	return c.closeSession()
 }
