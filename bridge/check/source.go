@@ -172,6 +172,7 @@ func (s *source) judgeTags(watched opcua.Watched, refused map[string]opcua.Statu
 			s.addAt(Warning, at, "%s (%s) sent no first value: check on the server that its device is connected", name, item.Node)
 		case !quality.Good():
 			s.addAt(Warning, at, "%s (%s) has the status %s: check its device, and the user's access, on the server", name, item.Node, quality)
+		case s.judgeValue(item, watched):
 		default:
 			good++
 		}

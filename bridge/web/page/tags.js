@@ -69,7 +69,7 @@ function draw(tags, total) {
 function row(tag, source) {
   // The timestamp is by the server's clock, so its age is too.
   const age = ((status?.now_ms ?? 0) - tag.timestamp_ms) / 1000 + (source?.skew_seconds ?? 0);
-  const current = source?.connected && tag.quality === "Good";
+  const current = source?.connected && tag.quality.startsWith("Good");
   return [
     [html("b", "", tag.name), small(tag.node)],
     [tag.source],

@@ -18,6 +18,8 @@ type Watched struct {
 	Report subscription.Report
 	// Status has the last status of each item that gave a value, by its key.
 	Status map[string]reader.Status
+	// These have the keys of the items that gave a value which can't be decoded, or which nothing describes.
+	Undecodable, Opaque map[string]bool
 	// Values and events, and the bytes of text in them, came within Span, after the first values.
 	Values, TextBytes int
 	Span              time.Duration
@@ -40,6 +42,7 @@ func Watch(
 ) (Watched, error) {
 	w := &watcher{trial: newTrial(hold), span: span, events: map[string]bool{}}
 	w.Status = make(map[string]reader.Status, len(items))
+	w.Undecodable, w.Opaque = map[string]bool{}, map[string]bool{}
 	for _, item := range items {
 		if item.Fields != nil {
 			w.events[item.Key] = true
@@ -67,8 +70,16 @@ func (w *watcher) take(update *subscription.Update) error {
 			continue
 		}
 		w.Status[sample.Item.Key] = sample.Value.Status
-		if w.Values++; sample.Value.Kind == reader.Text {
+		w.Values++
+		switch sample.Value.Kind {
+		case reader.Text, reader.Object:
 			w.TextBytes += len(sample.Value.JSON)
+		case reader.Undecodable:
+			w.Undecodable[sample.Item.Key] = true
+		default:
+		}
+		if sample.Value.Opaque {
+			w.Opaque[sample.Item.Key] = true
 		}
 	}
 	for _, event := range update.Events {
