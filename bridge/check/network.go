@@ -17,6 +17,7 @@ import (
 const dialTimeout = 10 * time.Second
 
 func tryBroker(ctx context.Context, p *Part, cfg *config.Config) {
+	checkForUMH(p, cfg)
 	report, err := kafka.Inspect(ctx, cfg.UNS.Options())
 	if err != nil {
 		p.add(Problem, "%v", err)
