@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/internal/cluster"
@@ -15,7 +14,8 @@ import (
 // Its errors come at once when the broker refuses or the context ends, and when the broker is
 // silent after 15 seconds, or later if the link has proved slow.
 type Destination struct {
-	backlog, urgent *producer // the same one, unless there is a rate limit
+	// Each has its own connections: on a thin link a request takes seconds, and an answer a round trip.
+	backlog, urgent *producer
 	*shared
 }
 
@@ -32,11 +32,7 @@ type shared struct {
 func New(o uns.Options, maxRate int64) *Destination {
 	s := &shared{options: withTopic(o)}
 	s.receipts.address = addressOf(s.options)
-	d := &Destination{shared: s, backlog: newProducer(s, maxRate)}
-	if d.urgent = d.backlog; maxRate > 0 {
-		d.urgent = newProducer(s, 0)
-	}
-	return d
+	return &Destination{shared: s, backlog: newProducer(s, maxRate), urgent: newProducer(s, 0)}
 }
 
 func withTopic(o uns.Options) cluster.Options {
@@ -66,21 +62,14 @@ func (d *Destination) Ping(ctx context.Context) error {
 // Condition is part of uns.Destination.
 func (d *Destination) Condition() uns.Condition {
 	c := d.settings.condition()
-	for _, p := range d.producers() {
-		c.SentBytes += p.meter.Sent()
-	}
+	c.SentBytes = d.backlog.meter.Sent() + d.urgent.meter.Sent()
 	return c
 }
 
 // Close is part of uns.Destination.
 func (d *Destination) Close() {
-	for _, p := range d.producers() {
-		p.close()
-	}
-}
-
-func (d *Destination) producers() []*producer {
-	return slices.Compact([]*producer{d.backlog, d.urgent})
+	d.backlog.close()
+	d.urgent.close()
 }
 
 // Publish connects, sends the topic, payload and headers of each message as they are, and hangs up.

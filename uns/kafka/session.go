@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -95,7 +96,12 @@ func (s *session) ask(ctx context.Context, partition int32, request func(context
 func (s *session) prepare(ctx context.Context, l *leader) error {
 	// The client replaces an idle connection unasked, and the broker may have restarted meanwhile.
 	if time.Since(l.confirmed) > cluster.IdleTimeout/2 || s.sequences.generation != s.receipts.generation() {
-		if err := s.verify(ctx); err != nil {
+		var warming sync.WaitGroup
+		if s.uplink.slow && l.confirmed.IsZero() {
+			warming.Go(func() { s.warm(ctx, l) })
+		}
+		err := s.verify(ctx)
+		if warming.Wait(); err != nil {
 			return err
 		}
 	}
@@ -103,6 +109,16 @@ func (s *session) prepare(ctx context.Context, l *leader) error {
 		return err
 	}
 	return s.ensureSequences(ctx)
+}
+
+// warm has the client open its separate connection for writes, which takes several round trips.
+func (s *session) warm(ctx context.Context, l *leader) {
+	_ = s.link.Call(ctx, func(ctx context.Context) error { // the real request will meet any failure
+		nothing := kmsg.NewPtrProduceRequest()
+		nothing.Acks = -1
+		_, err := nothing.RequestWith(ctx, l)
+		return err
+	})
 }
 
 func (s *session) ping(ctx context.Context) error {

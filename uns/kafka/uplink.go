@@ -21,6 +21,7 @@ type uplink struct {
 	carried  int     // the size that the link carries in good time
 	accepted int     // the size that the broker seems to take
 	ceiling  int     // of both
+	slow     bool    // the last answer took long
 	rate     float64 // bytes a second that the link is trusted to carry; 0 until it was slow
 }
 
@@ -49,6 +50,7 @@ func (u *uplink) patience(compressed int) time.Duration {
 
 // answered takes note of a request that was answered after took.
 func (u *uplink) answered(size, compressed int, took time.Duration) {
+	u.slow = took > goodTime()/10
 	u.accepted = min(u.accepted+u.accepted/8+1, u.ceiling)
 	fits := int(min(float64(size)*goodTime().Seconds()/max(took, time.Microsecond).Seconds(), float64(u.ceiling)))
 	if took > goodTime() {
