@@ -165,8 +165,8 @@ func (r *reader) run(ctx context.Context) {
 
 // isAboutDelivery reports whether a topic has a bridge's notes on its own work, which no wide pattern means.
 func isAboutDelivery(topic string) bool {
-	_, contract, _, _ := uns.SplitTopic(topic)
-	return contract == uns.ContractHeartbeat || contract == uns.ContractRecovered
+	_, contract, name, _ := uns.SplitTopic(topic)
+	return contract == uns.ContractHeartbeat && name == uns.HeartbeatName || contract == uns.ContractRecovered
 }
 
 func (r *reader) announceExpiry(ctx context.Context, e uns.Expiry) error {
