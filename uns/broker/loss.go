@@ -31,11 +31,8 @@ func (b *Broker) ForgetTail(partition int32, from int64) error {
 	for _, segment := range segments {
 		err = errors.Join(err, CutSegment(segment, from))
 	}
-	// What only a clean shutdown leaves.
-	for _, file := range []string{"seq_windows.json", "session_state.json"} {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, file)))
-	}
-	return errors.Join(err, b.boot())
+	// The producers' sequence numbers were those of the longer log.
+	return errors.Join(err, os.RemoveAll(filepath.Join(dir, "seq_windows.json")), b.boot())
 }
 
 // CutSegment ends a file of record batches, also one of Apache Kafka's, before the batch with an offset.
