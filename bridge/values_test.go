@@ -130,7 +130,7 @@ func TestWhatJSONCantCarryGoesUnderQuality(t *testing.T) {
 	r.expect("_raw.a--text", "\"00123\" \"W\ufffdr\"")
 	r.expect("_quality.a", `"NaN" "+Inf" "-Inf" "Null" "Good" "BadSensorFailure" "Uncertain" "Good" "TypeChanged"`)
 	equal(t, "status", string(r.on("_raw.a")[2].Header("_status")), "Uncertain")
-	equal(t, "bytes", string(r.on("_raw.a--text")[1].Header("_original_bytes")), "W\xf6r")
+	equal(t, "bytes", string(r.on("_raw.a--text")[1].Header("_original_bytes")), "V/Zy")
 	r.expect("_quality.b", "")
 	r.expectGaps()
 }

@@ -152,6 +152,16 @@ func (s *membership) verify(ctx context.Context, polled, buffered int) error {
 		return nil
 	}
 	s.unverified -= polled
+	// The client finds out that each of its old connections has ended only by using it.
+	const oldConnections = 3
+	err := s.compare(ctx)
+	for i := 0; i < oldConnections && cluster.IsHangUp(err); i++ {
+		err = s.compare(ctx)
+	}
+	return err
+}
+
+func (s *membership) compare(ctx context.Context) error {
 	topic, err := s.link.Describe(ctx, s.topic())
 	if err != nil {
 		return err

@@ -19,6 +19,8 @@ const (
 	HeaderLate = "_late"
 	// HeaderOriginalTimestamp holds the server's time of a value that had to be given another.
 	HeaderOriginalTimestamp = "_original_timestamp_ms"
+	// HeaderOriginalBytes holds, in base64, the server's bytes of a string that isn't UTF-8.
+	HeaderOriginalBytes = "_original_bytes"
 )
 
 // Header is a Kafka record's header.

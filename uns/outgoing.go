@@ -1,6 +1,11 @@
 package uns
 
-import "strconv"
+import (
+	"encoding/base64"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
 
 // Kind says what an outgoing message is.
 type Kind uint8
@@ -36,6 +41,8 @@ type Outgoing struct {
 
 // A Renderer gives outgoing messages the topic, payload and headers of docs/messages.md. The zero
 // value is ready for use, and allocates nothing once its buffers have grown.
+//
+// Every header is UTF-8. After a single one that isn't, UMH's topic browser shows nothing more.
 type Renderer struct {
 	text    []byte
 	headers []Header
@@ -55,7 +62,12 @@ func (r *Renderer) Render(m *Outgoing) (topic, payload []byte, headers []Header)
 	r.addText("opcua_attr_datatype", m.Type)
 	r.addText("engineering_unit", m.Unit)
 	r.addText("description", m.Description)
-	r.headers = append(r.headers, m.Headers...)
+	for _, h := range m.Headers {
+		if h.Key == HeaderOriginalBytes {
+			h.Value = r.keep(base64.StdEncoding.AppendEncode(r.text, h.Value))
+		}
+		r.add(h.Key, h.Value)
+	}
 	if m.Count > 0 {
 		r.add(HeaderPosition, r.keep(AppendPosition(r.text, m.Epoch, m.Count)))
 	}
@@ -84,6 +96,9 @@ func (r *Renderer) keep(longer []byte) []byte {
 func (r *Renderer) add(key string, value []byte) { r.headers = append(r.headers, Header{key, value}) }
 
 func (r *Renderer) addText(key, value string) {
+	if !utf8.ValidString(value) {
+		value = strings.ToValidUTF8(value, "\uFFFD")
+	}
 	if value != "" {
 		r.add(key, r.keep(append(r.text, value...)))
 	}

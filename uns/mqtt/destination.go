@@ -7,7 +7,6 @@ package mqtt
 
 import (
 	"context"
-	"encoding/base64"
 	"sync/atomic"
 
 	"github.com/uabridge/uabridge/uns"
@@ -113,11 +112,6 @@ func (b *batch) Add(m *uns.Outgoing) {
 			topic[i] = '/'
 		}
 	}
-	for i, h := range headers {
-		if h.Key == headerOriginalBytes { // a property must be text
-			headers[i].Value = base64.StdEncoding.AppendEncode(nil, h.Value)
-		}
-	}
 	flags := mqttlink.Confirmed
 	switch m.Kind {
 	case uns.KindValue, uns.KindQuality, uns.KindStatus, uns.KindHeartbeat:
@@ -130,8 +124,6 @@ func (b *batch) Add(m *uns.Outgoing) {
 	}
 	b.packets.Add(topic, payload, headers, flags)
 }
-
-const headerOriginalBytes = "_original_bytes"
 
 func (b *batch) Send(ctx context.Context) (receipt uns.Receipt, err error) {
 	d := b.to

@@ -110,7 +110,7 @@ func TestHeadersBecomePropertiesThatEveryBrokerTakes(t *testing.T) {
 	broker := mqtttest.Start(t, mqtttest.Options{})
 	m, long := value("a", 1), strings.Repeat("ä", 40_000)
 	m.Unit, m.Description = "°C", "two\nlines\x00\u0085\U0010ffff\xff"
-	m.Headers = []uns.Header{{Key: headerOriginalBytes, Value: []byte{0xff, 0}}, {Key: "long", Value: []byte(long)}}
+	m.Headers = []uns.Header{{Key: uns.HeaderOriginalBytes, Value: []byte{0xff, 0}}, {Key: "long", Value: []byte(long)}}
 	_, err := send(t, open(t, Options{Address: broker.Addr()}).NewBatch(false), m)
 	must(t, err)
 	got := map[string]string{}
@@ -119,7 +119,7 @@ func TestHeadersBecomePropertiesThatEveryBrokerTakes(t *testing.T) {
 	}
 	for key, want := range map[string]string{
 		"engineering_unit": "°C", "description": `two\u000alines\u0000\u0085\udbff\udfff` + "\ufffd",
-		headerOriginalBytes: "/wA=", "long": long, "tag_name": "a",
+		uns.HeaderOriginalBytes: "/wA=", "long": long, "tag_name": "a",
 	} {
 		if got[key] != want {
 			t.Errorf("%s is %.80q, want %.80q", key, got[key], want)

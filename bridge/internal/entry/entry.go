@@ -25,7 +25,7 @@ const (
 	Copy
 )
 
-var extraNames = [...]string{"_status", "_original_bytes", "_opaque", uns.HeaderIdempotencyKey, uns.HeaderLate, uns.HeaderCopy}
+var extraNames = [...]string{"_status", uns.HeaderOriginalBytes, "_opaque", uns.HeaderIdempotencyKey, uns.HeaderLate, uns.HeaderCopy}
 
 // String returns the header's name.
 func (e Extra) String() string { return extraNames[e] }

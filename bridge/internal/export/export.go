@@ -4,13 +4,11 @@ package export
 import (
 	"bufio"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"io"
 
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/deliver"
-	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/bridge/internal/exchange/journal"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
@@ -84,9 +82,7 @@ func (l line) with(m *uns.Outgoing) line {
 	topic, payload, headers := new(uns.Renderer).Render(m)
 	l.Topic, l.Payload, l.Headers = string(topic), payload, make(map[string]string, len(headers))
 	for _, h := range headers {
-		if l.Headers[h.Key] = string(h.Value); h.Key == entry.OriginalBytes.String() { // JSON can't carry them as they are
-			l.Headers[h.Key] = base64.StdEncoding.EncodeToString(h.Value)
-		}
+		l.Headers[h.Key] = string(h.Value)
 	}
 	return l
 }
