@@ -24,10 +24,15 @@ import (
 type exchangePLC struct {
 	ctx    context.Context
 	client *opcua.Client
+	folder string // that has the station's nodes
+}
+
+func (p exchangePLC) node(name string) (opcua.NodeID, error) {
+	return opcua.ParseNodeID(interop.Node(p.folder + strings.TrimPrefix(name, "Station")))
 }
 
 func (p exchangePLC) Get(name string) (value any, err error) {
-	node, err := opcua.ParseNodeID(interop.Node(name))
+	node, err := p.node(name)
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +43,8 @@ func (p exchangePLC) Get(name string) (value any, err error) {
 	switch v := values[0][0]; {
 	case v.Type == "Int32":
 		return int32(v.Number), nil
+	case v.Type == "UInt16":
+		return uint16(v.Number), nil
 	case v.Kind == opcua.Null:
 		return nil, nil
 	default:
@@ -47,7 +54,7 @@ func (p exchangePLC) Get(name string) (value any, err error) {
 }
 
 func (p exchangePLC) Set(name string, value any) error {
-	node, err := opcua.ParseNodeID(interop.Node(name))
+	node, err := p.node(name)
 	text, encodeErr := json.Marshal(value)
 	if err := errors.Join(err, encodeErr); err != nil {
 		return err
@@ -76,7 +83,7 @@ func exchangeThrough(t *testing.T, kafka *interop.Kafka, stack interop.Stack) {
 	client, err := opcua.Connect(t.Context(), opcua.Options{Endpoint: server.Endpoint, Security: "none"})
 	must(t, err)
 	defer client.Close(t.Context())
-	plc := exchangePLC{t.Context(), client}
+	plc := exchangePLC{t.Context(), client, "Station"}
 	line := newExchangeLine(t, station.On(plc))
 
 	writes := fmt.Sprintf("    writes: [{from: %s, node: %q, max_age: 5m}]\n", setpoint, interop.Node("Station.Setpoint"))

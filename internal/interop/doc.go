@@ -21,6 +21,7 @@
 //	          String: Part, ReplyPart, Blob (for values of several chunks)
 //	          Int32: Station, ReplyStation
 //	          Double: Torque, Setpoint
+//	P1, P2    twins of Station, on request (node-opcua), with UInt16 for all its Booleans but Approved
 //	Types     one value of each type, on request (node-opcua and asyncua)
 //	Hall      Press1 and Press2, on request (node-opcua): the twins of docs/machines.md. Their nodes have
 //	          numeric ids, which they swap at each restart.

@@ -51,6 +51,7 @@ type ServerOptions struct {
 	Paused   bool    // the counters stay at 0 until Resume
 	Types    bool    // adds the folder Types
 	Presses  bool    // adds the folder Hall, on node-opcua
+	Twins    bool    // adds the folders P1 and P2, on node-opcua
 	Driven   int     // adds the folder Driven, with that many variables
 
 	Secure        bool          // offers every policy and mode that the stack has, besides None

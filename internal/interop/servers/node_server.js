@@ -17,6 +17,11 @@ const station = {
   Int32: { value: 0, names: ["Station", "ReplyStation"] },
   Double: { value: 0, names: ["Torque", "Setpoint"] },
 };
+const countingStation = {
+  ...station,
+  Boolean: { value: false, names: ["Approved"] },
+  UInt16: { value: 0, names: ["Ask", "AskAck", "Finished", "FinishedAck", "ReplyReady"] },
+};
 
 /** Counts by the clock. A late count keeps the time at which it was due, so a stall skips none. */
 class Counters {
@@ -90,10 +95,9 @@ function addVariable(folder, name, dataType) {
   });
 }
 
-/** @param {opcua.Namespace} namespace */
-function addStation(namespace) {
-  const folder = addFolder(namespace, "Station");
-  for (const [dataType, { value, names }] of Object.entries(station)) {
+/** @param {opcua.UAObject} folder @param {Record<string, {value: unknown, names: string[]}>} nodes */
+function addStation(folder, nodes) {
+  for (const [dataType, { value, names }] of Object.entries(nodes)) {
     for (const name of names) {
       addVariable(folder, name, dataType).setValueFromSource({ dataType, value });
     }
@@ -190,7 +194,10 @@ async function main() {
   await server.initialize();
   const namespace = server.engine.addressSpace.registerNamespace("urn:plant");
   const counters = new Counters(namespace);
-  addStation(namespace);
+  addStation(addFolder(namespace, "Station"), station);
+  for (const twin of settings.Twins ? ["P1", "P2"] : []) {
+    addStation(addFolder(namespace, twin), countingStation);
+  }
   addAlarm(namespace);
   const set = settings.Driven ? addDriven(namespace) : undefined;
   if (settings.Types) {

@@ -52,7 +52,7 @@ func (c *Call) Match(topic string) bool {
 		return false
 	}
 	_, contract, _, _ := uns.SplitTopic(topic)
-	return contract != journal.ContractOutcome && contract != uns.ContractHeartbeat
+	return contract != journal.ContractOutcome
 }
 
 // Handle returns once the MES has given its final answer to m, and the broker has the reply.
