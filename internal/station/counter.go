@@ -2,6 +2,7 @@ package station
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -22,7 +23,7 @@ func (s *Station) send(ctx context.Context, trigger, confirm string, fields ...l
 	shown, err := s.plc.Get("Station." + trigger)
 	last, ok := shown.(uint16)
 	if err != nil || !ok {
-		return 0, fmt.Errorf("%s is %v: %w", trigger, shown, err)
+		return 0, errors.Join(fmt.Errorf("%s is %v", trigger, shown), err)
 	}
 	if err := s.await(ctx, level{confirm, last}); err != nil {
 		return 0, fmt.Errorf("%s %d isn't confirmed: %w", trigger, last, err)
@@ -49,7 +50,7 @@ func (s *Station) askCounting(ctx context.Context, part string) (answer Answer, 
 	}
 	answer.Took = time.Since(began)
 	if echo, err := s.plc.Get("Station.ReplyPart"); err != nil || echo != part {
-		return answer, fmt.Errorf("the reply to number %d is for %v, and not for %s (%w)", number, echo, part, err)
+		return answer, errors.Join(fmt.Errorf("the reply to number %d is for %v, and not for %s", number, echo, part), err)
 	}
 	answer.Approved, err = s.shows(level{"Approved", true})
 	return answer, err
