@@ -1,6 +1,7 @@
 package uns
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -27,6 +28,9 @@ type Consumer struct {
 	// Since, if set, makes it begin with the first message that was sent at that time or later. A
 	// broker forgets a group that has long had no members: keep Progress.Reached, and give it here.
 	Since time.Time
+	// Began, a recent time.Now(), stands for the moment at which Run is called. Set it if Run gets a
+	// goroutine, and what you send from then on has to count.
+	Began time.Time
 	// MaxPending bounds the messages that are fetched and not yet handled, and so the handlers that
 	// run at once. The default is 1024. Fetching also pauses while they hold 8 MiB.
 	MaxPending int
@@ -82,7 +86,7 @@ func (c Consumer) Run(ctx context.Context) error {
 	if c.MaxPending <= 0 {
 		c.MaxPending = 1024
 	}
-	m := &member{Consumer: c, began: time.Now(), places: map[int32]place{}}
+	m := &member{Consumer: c, began: cmp.Or(c.Began, time.Now()), places: map[int32]place{}}
 	for failures := 0; ctx.Err() == nil; failures++ {
 		began := time.Now()
 		if err := m.serve(ctx); ctx.Err() == nil {

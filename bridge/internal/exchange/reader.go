@@ -125,7 +125,7 @@ func (r *reader) loadGroup(ctx context.Context) {
 	if err != nil && ctx.Err() == nil {
 		r.Log.Error().Err(err).Msg("can't keep a consumer's position in the spool")
 	}
-	r.Group, r.Instance = r.group(b.ID), b.ID
+	r.Group, r.Instance, r.Began = r.group(b.ID), b.ID, time.Now()
 	// At the first start the consumer finds the present by itself, whatever the clock says.
 	if since := time.UnixMilli(b.SinceMS); !first && since.Year() >= firstRealYear {
 		r.Since = since
