@@ -9,24 +9,14 @@ import (
 	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/internal/station"
-	"github.com/uabridge/uabridge/opcua/sim"
-	"github.com/uabridge/uabridge/uns"
-	"github.com/uabridge/uabridge/uns/broker"
 )
 
 func TestRefusedRecordsAreRetriedClearedAndForgottenWhetherOrNotTheBridgeRuns(t *testing.T) {
 	t.Parallel()
-	server, err := sim.Start(sim.Options{})
-	must(t, err)
-	t.Cleanup(server.Close)
-	machine, err := station.Add(server)
-	must(t, err)
-	kafka, err := broker.Start(broker.Options{})
-	must(t, err)
-	t.Cleanup(kafka.Close)
-	mes := newExchangeLine(t, machine).mes
+	_, line, yaml := startStation(t)
+	machine, mes := line.machine, line.mes
 	mes.SetHook(func(string, bool) int { return http.StatusUnprocessableEntity })
-	bridge := program.New(t, siteConfig(kafka.Addr(), uns.DefaultTopic, exchangeSource(server.Addr()))+mes.CallsYAML(location, "line1"))
+	bridge := program.New(t, yaml)
 	expect := func(command string, words ...string) {
 		t.Helper()
 		output := fmt.Sprint(program.Run(t, bridge.Dir, strings.Fields(command)...))

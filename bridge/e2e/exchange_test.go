@@ -92,8 +92,8 @@ func (l *exchangeLine) check() {
 	}
 }
 
-func TestEachPartTakesEffectOnceOverAKillAndAReload(t *testing.T) {
-	t.Parallel()
+// startStation starts a station, a broker and an MES, and returns the configuration that joins them.
+func startStation(t *testing.T) (*sim.Server, *exchangeLine, string) {
 	server, err := sim.Start(sim.Options{})
 	must(t, err)
 	t.Cleanup(server.Close)
@@ -103,7 +103,12 @@ func TestEachPartTakesEffectOnceOverAKillAndAReload(t *testing.T) {
 	must(t, err)
 	t.Cleanup(kafka.Close)
 	line := newExchangeLine(t, machine)
-	yaml := siteConfig(kafka.Addr(), uns.DefaultTopic, exchangeSource(server.Addr())) + line.mes.CallsYAML(location, "line1")
+	return server, line, siteConfig(kafka.Addr(), uns.DefaultTopic, exchangeSource(server.Addr())) + line.mes.CallsYAML(location, "line1")
+}
+
+func TestEachPartTakesEffectOnceOverAKillAndAReload(t *testing.T) {
+	t.Parallel()
+	server, line, yaml := startStation(t)
 	bridge := program.New(t, yaml)
 	bridge.Start()
 	line.begin(3)()
