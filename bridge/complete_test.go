@@ -174,6 +174,7 @@ func TestAnotherClientsSessionOrSubscriptionIsNeverTakenAfterARestart(t *testing
 	for name, o := range map[string]sim.Options{
 		"numbered tokens":         {NumberedTokens: true},
 		"and no session to spare": {NumberedTokens: true, MaxSessions: 1},
+		"and the same start time": {NumberedTokens: true, SameStartTime: true},
 		"a durable id":            {Durable: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -188,8 +189,8 @@ func TestAnotherClientsSessionOrSubscriptionIsNeverTakenAfterARestart(t *testing
 			other.stop()
 			r.set("b", 771)
 			r.start()
-			if o.MaxSessions == 1 {
-				r.await("it sees its mistake", func() bool { return strings.Contains(r.logged(), "may be another client's") })
+			if o.MaxSessions == 1 || o.SameStartTime {
+				r.await("it sees its mistake", func() bool { return strings.Contains(r.logged(), "another client's now") })
 			} else {
 				r.pass("a", 1)
 				r.expectGaps("subscription_lost")
@@ -213,6 +214,16 @@ func TestARestartIsAGapEvenIfTheServerKeptADurableSubscription(t *testing.T) {
 	r.set("a", 2)
 	must(t, r.plant.Start())
 	covered(r.expectGaps("subscription_lost")[0])
+}
+
+func TestATagThatIsAcceptedAndStaysSilentIsNotGood(t *testing.T) {
+	r := newRig(t, sim.Options{Faults: sim.Faults{Mute: true}}, "a")
+	r.start()
+	r.expect("_quality.a", `"BadWaitingForInitialData"`)
+	equal(t, "bad tags", r.bridge.Status().Sources[0].BadTags, 1)
+	r.plant.SetFaults(sim.Faults{})
+	r.plant.Restart()
+	r.expect("_quality.a", `"BadWaitingForInitialData" "Good"`)
 }
 
 func TestTheUNSStaysWithinADeadbandAcrossSubscriptions(t *testing.T) {

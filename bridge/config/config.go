@@ -86,9 +86,11 @@ type Source struct {
 	UserCertificate, UserKey string
 	Fingerprint, CAFile      string
 
-	Interval   time.Duration
-	Hold       time.Duration
-	ServerTime bool // timestamp: server
+	Interval time.Duration
+	// IntervalWritten says that the file gives the source or one of its tags an interval.
+	IntervalWritten bool
+	Hold            time.Duration
+	ServerTime      bool // timestamp: server
 
 	ReadableNames bool // names: readable
 	Notes         []Note

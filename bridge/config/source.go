@@ -32,7 +32,8 @@ func readSource(s section, taken names) Source {
 		Hold:       s.get("hold").span(defaultHold),
 		ServerTime: s.get("timestamp").oneOf("source", "server") == "server",
 
-		ReadableNames: s.get("names").oneOf("escaped", "readable") == "readable",
+		IntervalWritten: s.get("interval").given(),
+		ReadableNames:   s.get("names").oneOf("escaped", "readable") == "readable",
 	}
 	// A source's name is also a file's, and not every file system tells letter cases apart.
 	taken.claim(strings.ToLower(source.Name), s.get("name"), "source")

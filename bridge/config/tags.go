@@ -46,6 +46,7 @@ func (l *tagList) add(s section) bool {
 	}
 	tag, tags := readTag(s, l.interval), l.source.Tags
 	tag.Machine = l.machine
+	l.source.IntervalWritten = l.source.IntervalWritten || s.get("interval").given()
 	first := len(tags)
 	switch {
 	case tag.Folder || tag.Node.IsZero() && tag.Path == "":

@@ -76,7 +76,7 @@ func (s *Server) createItem(sub *subscription, wish *ua.MonitoredItemCreateReque
 	case exceeds(s.items+1, s.options.MaxItems) || exceeds(len(sub.items)+1, s.options.MaxItemsPerSubscription):
 		return nil, ua.StatusBadTooManyMonitoredItems
 	}
-	it := &item{sub: sub, node: n, reporting: wish.MonitoringMode == ua.MonitoringModeReporting}
+	it := &item{sub: sub, node: n, reporting: wish.MonitoringMode == ua.MonitoringModeReporting && !s.faults.Mute}
 	if status := s.configure(it, wish.RequestedParameters, timestamps); status != ua.StatusOK {
 		return nil, status
 	}

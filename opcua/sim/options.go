@@ -48,6 +48,7 @@ type Options struct {
 	Durable               bool          // offer SetSubscriptionDurable
 	KeepDurable           bool          // a durable subscription outlives a restart, as on the .NET stack, and samples nothing meanwhile
 	NumberedTokens        bool          // sessions' tokens count from 1000 at each start, as asyncua's do
+	SameStartTime         bool          // it tells the same StartTime after each start, as a PLC without a battery may
 	Overflow              OverflowMark
 	FirstSequence         uint32 // of each subscription; the default is 1
 
@@ -94,6 +95,7 @@ type Faults struct {
 	NoKeepAlive        bool
 	RefuseDeadband     bool
 	UnknownLength      bool // give the length of published data changes as -1, as a Siemens panel does
+	Mute               bool // new items are accepted, and never notified
 	HideNodes          bool // the plant's nodes aren't loaded yet
 
 	ClockSkew              time.Duration // added to every time that the server tells, from now on

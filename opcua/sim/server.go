@@ -218,6 +218,9 @@ func (s *Server) boot() {
 	if s.started.Sub(previous).Abs() < time.Second && !s.started.After(previous) {
 		s.started = previous.Add(time.Millisecond) // two starts never look alike
 	}
+	if s.options.SameStartTime && !previous.IsZero() {
+		s.started = previous
+	}
 	s.lastSubscription, s.nextToken = 0, 1000
 	for id, kept := range s.subscriptions {
 		s.lastSubscription = max(s.lastSubscription, id)

@@ -43,7 +43,7 @@ func sampling(r opcua.Report) string {
 // overflow that goes on.
 func Warnings(r opcua.Report, cfg config.Source) (warnings []string) {
 	for _, s := range r.Slowed {
-		if s.Asked == config.DefaultInterval {
+		if s.Asked == config.DefaultInterval && !cfg.IntervalWritten {
 			continue
 		}
 		which := tags.Title(s.Example) + " is"
