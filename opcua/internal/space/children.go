@@ -29,12 +29,16 @@ var metadata = map[string]bool{
 // IsMetadata reports whether a variable's property of this name only describes that variable.
 func IsMetadata(name string) bool { return metadata[name] }
 
-// describes reports whether a property is metadata. Of an object, a Title or a Definition is data.
-func describes(parent *Node, property string) bool {
-	if !parent.Variable && (property == "Title" || property == "Definition" || property == "LocalTime") {
-		return false
+// describes reports whether a property is metadata.
+func describes(parent, property *entry) bool {
+	switch name := property.BrowseName; name {
+	case "Title", "Definition", "LocalTime": // of an object, these are data
+		return parent.Variable
+	case "LastChange": // of the Aliases folder, which servers since 1.05 have below Objects
+		return nodeid.Standard(parent.local) != 0
+	default:
+		return metadata[name]
 	}
-	return metadata[property]
 }
 
 func childQuery(local nodeid.ID) *query {

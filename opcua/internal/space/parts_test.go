@@ -131,6 +131,7 @@ func TestASecondaryNodeTakesNoNameOrPathFromAnother(t *testing.T) {
 }
 
 func TestTheRootFolderBringsOnlyWhatIsBelowObjects(t *testing.T) {
-	p := startPlant(t, sim.Options{}, sim.Node{ID: "T", Value: 1}, sim.Node{ID: "Dictionary", Parent: "i=86", Value: 1})
+	p := startPlant(t, sim.Options{}, sim.Node{ID: "T", Value: 1}, sim.Node{ID: "Dictionary", Parent: "i=86", Value: 1},
+		sim.Node{ID: "i=23470", Name: "Aliases", Folder: true}, sim.Node{ID: "i=32852", Name: "LastChange", Parent: "i=23470", Value: 1, Property: true})
 	expect(t, p.contents(nodeid.Numeric(0, id.RootFolder), WalkOptions{}), "Objects/T")
 }

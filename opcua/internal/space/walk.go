@@ -147,7 +147,7 @@ func (w *walker) findChildren(ctx context.Context, batch []*entry) error {
 func (w *walker) takeChildren(parent *entry, children []*entry) error {
 	var now, later []*entry
 	for _, child := range children {
-		child.Metadata = parent.Metadata || child.property && describes(parent.Node, child.BrowseName)
+		child.Metadata = parent.Metadata || child.property && describes(parent, child)
 		child.part = parent.part || parent.needsParts() && !child.Metadata
 		child.Secondary = parent.Secondary || child.property || child.part
 		switch standard := nodeid.Standard(child.local); {
