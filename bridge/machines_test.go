@@ -154,16 +154,21 @@ func TestAChangedShapeSendsTheCurrentValueUnderANewKey(t *testing.T) {
 
 func TestAStructuresFieldsGetReadableNamesOrComeAsOneObject(t *testing.T) {
 	r := newRig(t, sim.Options{})
-	must(t, r.plant.AddType(sim.Type{ID: "Drive", Fields: []sim.Field{{Name: "Größe", Type: "Double"}, {Name: "a b", Type: "Double"}, {Name: "a_b", Type: "Double"}}}))
-	r.add(sim.Node{ID: "drive", Value: sim.Structure{Type: "Drive", Body: sim.Encode(1.0, 2.0, 3.0)}})
+	must(t, r.plant.AddType(sim.Type{ID: "Drive", Fields: []sim.Field{{Name: "Größe", Type: "Double"}, {Name: "a b", Type: "Double"}, {Name: "a_b", Type: "Double"},
+		{Name: "1", Type: "Double"}}}))
+	r.add(sim.Node{ID: "drive", Value: sim.Structure{Type: "Drive", Body: sim.Encode(1.0, 2.0, 3.0, 4.0)}})
 	r.source = "names: readable, tags: [{path: drive}, {path: drive, name: whole, structure: object, description: Main drive}]"
 	r.run()
 	r.expect("_raw.drive.Groesse", "1")
 	r.expect("_raw.drive.a_b--x20", "2")
 	r.expect("_raw.drive.a_b", "3")
 	r.await("the object", func() bool { return len(r.on("_raw.whole")) > 0 })
-	equal(t, "the object", r.values("_raw.whole"), []string{`{"Größe":1,"a b":2,"a_b":3}`})
+	equal(t, "the object", r.values("_raw.whole"), []string{`{"Größe":1,"a b":2,"a_b":3,"1":4}`})
 	equal(t, "its description", string(r.on("_raw.whole")[0].Header("description")), "Main drive")
+	r.source = "names: readable, tags: [{path: drive}]"
+	r.reload()
+	r.expect("_quality.whole", `"Removed"`)
+	equal(t, "qualities of fields, one of which is named like an element", len(r.on("_quality.drive")), 0)
 }
 
 func TestAFoldersPropertiesTakeNoRoomFromItsVariablesOrFromTriggers(t *testing.T) {

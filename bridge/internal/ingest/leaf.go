@@ -97,8 +97,15 @@ func (t *tag) leftBehind(name string, latest spool.Latest) bool {
 		return !slices.ContainsFunc(rules.Bits, func(bit shape.Bit) bool { return bit.Name == levels[len(levels)-1] })
 	case rules.Elements:
 		return false
-	case rules.Object || slices.ContainsFunc(levels, isIndex):
+	case rules.Object:
 		return true
+	}
+	if at := slices.IndexFunc(levels, isIndex); at >= 0 { // an element, if its array has come whole since; else a field
+		whole := &t.series
+		if at > 0 && t.leaves != nil {
+			whole = t.leaves.byName[t.name+"."+strings.Join(levels[:at], ".")]
+		}
+		return whole != nil && whole.stored != 0 && whole.original >= latest.Original
 	}
 	return (t.kind == numbers || rules.Enum) && t.original >= latest.Original // a word that was split into bits
 }

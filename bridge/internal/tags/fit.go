@@ -24,7 +24,7 @@ func (r *Result) found(e *Entry, name naming.Name, node opcua.Node) Found {
 			f.Unit = node.Unit // the entry's is that of scaled values
 		}
 		if !e.IsFolder() {
-			r.complain(e, 0, "%s has the type %s, so its values go as they are: %s", e.Address(), declared(node.DataType, node), misfit)
+			r.report(e, 0, "%s has the type %s, so its values go as they are: %s", e.Address(), declared(node.DataType, node), misfit)
 		}
 	case e.Rules != nil && e.Rules.Scale != nil:
 		f.Type, f.Unit = "Double", e.Unit // the server's unit is that of the raw values
@@ -96,7 +96,7 @@ func (r *Result) findTexts(ctx context.Context, client *opcua.Client) error {
 		}
 		// A single tag is text even so, since its topic couldn't turn to text once it has the texts.
 		if f.Type = "String"; f.Rules.Texts == nil {
-			r.complain(e, 0, "the server has no texts for %s, so its numbers go as text: give your own, as in `enum: {0: Off, 1: Auto}`", e.Address())
+			r.report(e, 0, "the server has no texts for %s, so its numbers go as text: give your own, as in `enum: {0: Off, 1: Auto}`", e.Address())
 		}
 	})
 	return nil

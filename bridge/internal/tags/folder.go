@@ -15,14 +15,14 @@ func (r *Result) walk(ctx context.Context, client *opcua.Client, e *Entry) error
 	metadata := e.includedMetadata()
 	nodes, err := client.Contents(ctx, e.Root, opcua.WalkOptions{Properties: metadata != nil})
 	if refused, ok := errors.AsType[*opcua.NodeError](err); ok {
-		r.complain(e, refused.Status, "the server refuses to browse %s with %s", e.Address(), refused.Status)
+		r.report(e, refused.Status, "the server refuses to browse %s with %s", e.Address(), refused.Status)
 		return nil
 	}
 	if err != nil {
 		if ctx.Err() != nil || client.Refresh(ctx) != nil {
 			return fmt.Errorf("browse %s: %w", e.Address(), err)
 		}
-		r.complain(e, 0, "browse %s: %v", e.Address(), err) // the connection is good, so the other tags go on
+		r.report(e, 0, "browse %s: %v", e.Address(), err) // the connection is good, so the other tags go on
 		return nil
 	}
 	e.Found = make([]Found, 0, len(nodes)) // growing it in steps would leave holes in the heap
@@ -35,11 +35,11 @@ func (r *Result) walk(ctx context.Context, client *opcua.Client, e *Entry) error
 		case node.Variable:
 			e.Found = append(e.Found, r.found(e, r.nameOf(e, node.Path), node))
 		case node.Status.Bad():
-			r.complain(e, 0, "the server refuses to browse %s with %s: exclude it, or give the user access", node.ID, node.Status)
+			r.report(e, 0, "the server refuses to browse %s with %s: exclude it, or give the user access", node.ID, node.Status)
 		}
 	}
 	if len(e.Found) == 0 {
-		r.complain(e, 0, "the folder %s has no variables, or include and exclude leave none", e.Address())
+		r.report(e, 0, "the folder %s has no variables, or include and exclude leave none", e.Address())
 	}
 	return nil
 }

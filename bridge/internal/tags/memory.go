@@ -186,7 +186,7 @@ func (u *update) addMissing(e *Entry, doubt string) {
 	}
 	switch {
 	case doubt != "":
-		u.complain(e, 0, "%s", doubt)
+		u.report(e, 0, "%s", doubt)
 	case u.machineMissing(e):
 		reason = "its machine is missing: see the source's problems, for " + e.Machine.At.String()
 	case e.Root.Status.Bad():
@@ -218,7 +218,7 @@ func (u *update) addVanished(e *Entry, known []*opcua.Item) {
 		}
 	}
 	if names != nil {
-		u.complain(e, 0, "the folder %s has lost %d of its variables, such as %s: they are looked for again for a day",
+		u.report(e, 0, "the folder %s has lost %d of its variables, such as %s: they are looked for again for a day",
 			e.Address(), len(names), slices.Min(names))
 	}
 }

@@ -174,11 +174,11 @@ func (r *Result) findEntries(ctx context.Context, client *opcua.Client) error {
 		case addresses[i].IsZero():
 			e.Root.Status = badNodeIDUnknown // the machine has the problem
 		case text != "":
-			r.complain(e, node.Status, "%s", text)
+			r.report(e, node.Status, "%s", text)
 		case e.IsFolder():
 			return r.walk(ctx, client, e)
 		case e.Event == nil && !node.Variable:
-			r.complain(e, 0, "%s is not a variable: for all the variables below it, write `folder` in place of `node`", e.Node)
+			r.report(e, 0, "%s is not a variable: for all the variables below it, write `folder` in place of `node`", e.Node)
 		default:
 			e.Found = []Found{r.found(e, r.nameOf(e, nil), node)}
 		}
@@ -205,8 +205,8 @@ func (r *Result) nameOf(e *Entry, below []string) naming.Name {
 	return r.style.Name("", e.Root.BrowseName)
 }
 
-// complain names the machine, since several may share the line of a tag file.
-func (r *Result) complain(e *Entry, status opcua.Status, format string, args ...any) {
+// report names the machine, since several may share the line of a tag file.
+func (r *Result) report(e *Entry, status opcua.Status, format string, args ...any) {
 	p := Problem{At: e.At, Node: e.Node, Status: status, Text: fmt.Sprintf(format, args...)}
 	if e.Machine != nil {
 		p.Machine = e.Machine.Location + ": "

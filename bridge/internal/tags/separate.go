@@ -77,7 +77,7 @@ func (r *Result) dropRepeats(entries []*Entry) {
 				if !taken {
 					owners[f.Text] = own
 				} else if turn == 0 || first.identity() != own.identity() {
-					r.complainOfName(own, f.Text, first)
+					r.reportSharedName(own, f.Text, first)
 				}
 				if !taken && f.Rules != nil && (f.Rules.Bits != nil || f.Rules.Elements) {
 					parted[f.Text] = own
@@ -97,7 +97,7 @@ func (r *Result) dropParts(entries []*Entry, parted map[string]owner) {
 		e.Found = slices.DeleteFunc(e.Found, func(f Found) bool {
 			for whole, rest := range prefixes(f.Text) {
 				if first, ok := parted[whole]; ok && hasPart(first.Tag, rest) {
-					r.complainOfName(owner{e, f.Node}, f.Text, first)
+					r.reportSharedName(owner{e, f.Node}, f.Text, first)
 					return true
 				}
 			}
@@ -127,8 +127,8 @@ func hasPart(tag *config.Tag, name string) bool {
 	return tag.Rules.Elements && strings.Trim(first, "0123456789") == ""
 }
 
-func (r *Result) complainOfName(own owner, name string, first owner) {
-	r.complain(own.Entry, 0, "%s would share the name %s with %s (%s): give one of them a `name` of its own", own.node, name, first.node, first.At)
+func (r *Result) reportSharedName(own owner, name string, first owner) {
+	r.report(own.Entry, 0, "%s would share the name %s with %s (%s): give one of them a `name` of its own", own.node, name, first.node, first.At)
 }
 
 func (o owner) identity() Identity { return Identify(o.node, o.Root.Namespace) }
