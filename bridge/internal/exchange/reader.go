@@ -67,17 +67,22 @@ func (x *Exchange) readForMachines(cfg *config.Config) {
 	routes := map[string][]handler{}
 	var gaps []spool.Gap
 	for _, source := range cfg.Sources {
-		m, gap := x.machines[source.Name], spool.Gap{Source: source.Name}
-		for _, h := range m.runner.Handshakes() {
+		topics := map[string][]string{} // by place
+		route := func(m *config.Machine, topic string, accept handler) {
+			routes[topic], topics[source.Place(m)] = append(routes[topic], accept), append(topics[source.Place(m)], topic)
+		}
+		for _, h := range x.machines[source.Name].runner.Handshakes() {
 			if topic := h.ReplyTopic(); topic != "" {
-				routes[topic], gap.Tags = append(routes[topic], h.Accept), append(gap.Tags, topic)
+				route(h.Machine, topic, h.Accept)
 			}
 		}
-		for _, t := range m.writer.Targets() {
-			routes[t.From], gap.Tags = append(routes[t.From], t.Accept), append(gap.Tags, t.From)
+		for _, t := range x.machines[source.Name].writer.Targets() {
+			route(t.Machine, t.From, t.Accept)
 		}
-		if gap.Tags != nil {
-			gaps = append(gaps, gap)
+		for _, place := range source.Places() {
+			if topics[place] != nil {
+				gaps = append(gaps, spool.Gap{Location: cfg.Location + "." + place, Source: source.Name, Tags: topics[place]})
+			}
 		}
 	}
 	if len(routes) == 0 {
