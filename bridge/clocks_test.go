@@ -36,3 +36,19 @@ func TestACoarseTimestampIsntFrozenByARestart(t *testing.T) {
 	r.expect("_raw.a", "1 2")
 	equal(t, "timestamp", r.payloads("_raw.a")[1].MS, second.UnixMilli()+1)
 }
+
+func TestAStepBackIsSeenThoughTheBridgeRestartsBeforeItHasSubscribedAnew(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	r.run("a")
+	r.awaitSource("a span", func(s status.Source) bool { return s.CompleteUntilMS != 0 })
+	const back = -24 * time.Hour
+	r.plant.SetFaults(sim.Faults{ClockSkew: back, Refuse: map[string]sim.Status{"CreateSubscription": sim.BadInternalError}})
+	r.plant.Restart()
+	r.await("a try to subscribe", func() bool { return r.plant.Stats().Requests["CreateSubscription"] > 1 })
+	r.stop()
+	r.plant.SetFaults(sim.Faults{ClockSkew: back})
+	r.start()
+	r.awaitSource("a span by the new clock", func(s status.Source) bool {
+		return time.Until(time.UnixMilli(s.CompleteUntilMS)).Round(time.Hour) == back
+	})
+}

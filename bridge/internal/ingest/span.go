@@ -46,7 +46,9 @@ func (in *Ingest) advance(c *commit, verdict opcua.Verdict) {
 	s.serverMS = verdict.CompleteMS
 	lag := cmp.Or(r.Lags, &lags{})
 	nowMS := latestOwn(verdict.NowMS, lag.Least)
-	if in.noteLocations(c, nowMS) || r.FromMS == 0 || verdict.Stepped || distance(lag.Least, r.FromLag) > lagError {
+	// A step back that came with a restart of ours may show only here.
+	stepped := verdict.Stepped || r.FromMS-nowMS > lagError || s.claimed.From == r.FromMS && s.claimed.Until-nowMS > lagError
+	if in.noteLocations(c, nowMS) || r.FromMS == 0 || stepped || distance(lag.Least, r.FromLag) > lagError {
 		r.FromMS, r.FromLag, c.recordChanged = nowMS, lag.Least, true
 	}
 	until := verdict.CompleteMS - lag.Most

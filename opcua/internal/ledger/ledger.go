@@ -168,7 +168,8 @@ func (l *Ledger) Verdict() (v Verdict, stateChanged bool) {
 		m.From, l.changed = l.now, true
 	}
 	v = Verdict{Gaps: l.gaps, NowMS: l.now.Server}
-	if mark := l.mark(); mark != (Moment{}) {
+	// A mark from before a step of the clock waits: with NowMS it would span two clocks.
+	if mark := l.mark(); mark != (Moment{}) && !l.now.steppedSince(mark) {
 		v.CompleteMS, v.Stepped = mark.Server, l.complete != (Moment{}) && mark.steppedSince(l.complete)
 		l.complete = mark
 	}

@@ -272,3 +272,21 @@ func TestAMissingItemHoldsTheMarkAndGetsAGapEveryTenMinutesAndOnItsReturn(t *tes
 	s.judge()
 	s.expect(601_800, "subscription_lost 601000..602000 in 1000 [b]")
 }
+
+func TestAMarkFromBeforeAStepOfTheClockWaits(t *testing.T) {
+	s := newScript(t, smallPLC)
+	s.send(1000, "a")
+	s.sendLate(1200, "a", false)
+	s.sendLate(1200, "a", false) // its gap waits to be merged, and holds the mark
+	s.stepped, s.complete = -20_000, 0
+	s.send(1000, "")
+	if s.complete != 0 {
+		t.Fatalf("complete until %d, by a clock that now shows %d", s.complete, s.now+s.stepped)
+	}
+	for range 4 {
+		s.send(1000, "")
+	}
+	if want := s.now + s.stepped - 2000; s.complete != want || s.steps != 1 {
+		t.Errorf("complete until %d after %d steps; want %d after one", s.complete, s.steps, want)
+	}
+}
