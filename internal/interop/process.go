@@ -5,7 +5,9 @@ package interop
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -44,15 +46,19 @@ func installed(t testing.TB, name string) string {
 	return path
 }
 
-// freePorts returns n different ports that nothing listens on.
-func freePorts(t testing.TB, n int) []int {
+// freePorts returns n different ports that nothing listens on. They lie below those that Linux hands
+// out, one of which any connection could take while a server is slow to start.
+func freePorts(t testing.TB, n int) (ports []int) {
 	t.Helper()
-	ports := make([]int, n)
-	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		check(t, err)
-		defer listener.Close()
-		ports[i] = listener.Addr().(*net.TCPAddr).Port
+	for tries := 0; len(ports) < n; tries++ {
+		port := 22_000 + rand.IntN(10_000)
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
+			defer listener.Close()
+			ports = append(ports, port)
+		} else if tries > 100 {
+			t.Fatal(err)
+		}
 	}
 	return ports
 }
@@ -109,7 +115,7 @@ func start(t testing.TB, name string, cmd *exec.Cmd, taken func(line string) boo
 	t.Cleanup(func() {
 		p.end(syscall.SIGKILL)
 		if t.Failed() {
-			t.Logf("%s printed:\n%s", name, strings.Join(p.lines[max(0, len(p.lines)-60):], ""))
+			t.Logf("%s ended with %s, and had printed:\n%s", name, cmd.ProcessState, strings.Join(p.lines[max(0, len(p.lines)-60):], ""))
 		}
 	})
 	return p

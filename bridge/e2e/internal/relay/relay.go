@@ -35,6 +35,7 @@ type Cycle struct {
 // A Client is what a server knows the relay's client by.
 type Client struct {
 	Token        *ua.NodeID
+	Earlier      []*ua.NodeID // the tokens of its sessions before that
 	Subscription uint32
 }
 

@@ -34,7 +34,11 @@ func (r *Relay) request(publishes map[uint32]bool, id uint32, service any) bool 
 			r.open.Delay, r.owed = max(r.open.Delay, time.Since(r.owed)), time.Time{}
 		}
 		r.waiting++
-		publishes[id], r.client.Token = true, request.RequestHeader.AuthenticationToken
+		token := request.RequestHeader.AuthenticationToken
+		if was := r.client.Token; was != nil && !was.Equal(token) {
+			r.client.Earlier = append(r.client.Earlier, was)
+		}
+		publishes[id], r.client.Token = true, token
 		return false
 	default:
 		return false

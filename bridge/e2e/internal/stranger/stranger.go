@@ -50,7 +50,7 @@ func (c *Client) openSession(endpoint string) error {
 	c.token = nil
 	created, err := ask[*ua.CreateSessionResponse](c, &ua.CreateSessionRequest{
 		ClientDescription: &ua.ApplicationDescription{ApplicationURI: "urn:stranger", ApplicationName: &ua.LocalizedText{}},
-		EndpointURL:       endpoint, SessionName: "stranger", ClientNonce: make([]byte, 32), RequestedSessionTimeout: 60_000,
+		EndpointURL:       endpoint, SessionName: "stranger", ClientNonce: make([]byte, 32), RequestedSessionTimeout: 600_000,
 	})
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func valueOf(node *ua.NodeID) *ua.ReadValueID {
 func (c *Client) createSubscription(wanted uint32) (uint32, error) {
 	for {
 		created, err := ask[*ua.CreateSubscriptionResponse](c, &ua.CreateSubscriptionRequest{
-			RequestedPublishingInterval: 250, RequestedMaxKeepAliveCount: 4, RequestedLifetimeCount: 240, PublishingEnabled: true,
+			RequestedPublishingInterval: 250, RequestedMaxKeepAliveCount: 4, RequestedLifetimeCount: 120, PublishingEnabled: true,
 		})
 		if err != nil {
 			return 0, err
