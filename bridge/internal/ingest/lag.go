@@ -74,8 +74,8 @@ func (in *Ingest) measureLags(uptime time.Duration) (found *lags) {
 
 // latestOwn returns the latest timestamp that a tag with that lag can give at a time of the server's.
 func latestOwn(serverMS, lag int64) int64 {
-	if lag < 0 {
-		return serverMS - lag + lagError
+	if lag < 0 { // one of a few milliseconds, as from an estimate of the server's clock, has as little play
+		return serverMS - lag + lagError - max(lagPlay+lag, 0)
 	}
 	return serverMS - lag + min(lag, lagError)
 }
