@@ -4,6 +4,7 @@ package stacks
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/e2e/internal/relay"
@@ -24,21 +25,26 @@ type cause struct {
 type reason string
 
 const (
+	byRestart    reason = "a server's restart"
 	byFault      reason = "a fault"
 	byStarvation reason = "a starved machine"
 	byFastTag    reason = "more changes in a cycle than the queue holds"
 )
 
-// margin is how far a gap may reach past each end of its cause, besides half of that cause's length
-// and its slack.
-const margin = 1500 * time.Millisecond
+const (
+	// margin is how far a gap may reach past each end of its cause, besides half of that cause's length
+	// and its slack.
+	margin = 1500 * time.Millisecond
+	// offMargin comes on top at the end where the source's clock is off, which a client can only estimate.
+	offMargin = 3500 * time.Millisecond
+)
 
 func (v *verdict) findCauses() {
 	for i, cycle := range v.cycles {
 		outage, effect := v.withFaults(period{cycle.From, cycle.Until})
 		slack := max(cycle.Publishing, cycle.Sampling)
 		if i > 0 && cycle.First && effect == forgets {
-			v.causes = append(v.causes, cause{outage, "subscription_lost", "", byFault, slack})
+			v.causes = append(v.causes, cause{outage, "subscription_lost", "", v.whyLost(outage), slack})
 		}
 		if cycle.Hole && effect != harmless {
 			v.causes = append(v.causes, cause{outage, "message_lost", "", byFault, slack})
@@ -49,6 +55,14 @@ func (v *verdict) findCauses() {
 			}
 		}
 	}
+}
+
+// whyLost tells a restart from a step of the clock or a new data folder.
+func (v *verdict) whyLost(outage period) reason {
+	if slices.ContainsFunc(v.faults, func(f injected) bool { return strings.HasPrefix(f.name, restart.name) && f.overlaps(outage) }) {
+		return byRestart
+	}
+	return byFault
 }
 
 // withFaults joins a period with the faults that touch it, and with those that touch these. A
@@ -125,6 +139,9 @@ func (v *verdict) late(t *tag, cycle relay.Cycle) bool {
 // spans turns a cause into the values' own time, by each clock that may have timed them.
 func (v *verdict) spans(c cause) (spans []period) {
 	p, clock, stepped := c.widened(margin+c.length()/2+c.slack), v.scene.clock, v.plant.stepped
+	if clock.source != 0 {
+		p.until = p.until.Add(offMargin)
+	}
 	add := func(p period, offset time.Duration) {
 		spans = append(spans, period{p.from.Add(offset - clock.grain).Round(0), p.until.Add(offset).Round(0)})
 	}
@@ -133,6 +150,9 @@ func (v *verdict) spans(c cause) (spans []period) {
 	}
 	if !stepped.IsZero() && p.until.After(stepped) {
 		add(p, clock.server+clock.source+clock.step)
+	}
+	if v.lagUnknown(c.period) {
+		add(p, clock.server)
 	}
 	// Values whose times were used are shifted to just behind the last one, a millisecond each.
 	if clock.step < 0 && !stepped.IsZero() && p.until.After(stepped) {
@@ -144,10 +164,28 @@ func (v *verdict) spans(c cause) (spans []period) {
 	return spans
 }
 
+// lagUnknown reports whether the data folder had hardly seen a change when a cause began. A first value
+// may be of any age, so the bridge must then reckon with the server's clock as well as the source's.
+func (v *verdict) lagUnknown(cause period) bool {
+	var began time.Time
+	for _, f := range v.faults {
+		if f.name == replaceFolder.name && f.from.Before(cause.until) && f.from.After(began) {
+			began = f.from
+		}
+	}
+	notifications := 0
+	for _, c := range v.cycles {
+		if len(c.Values) > 0 && c.Until.After(began) && !c.Until.After(cause.from) {
+			notifications++
+		}
+	}
+	return v.scene.clock.source != 0 && notifications < 3
+}
+
 // reasonFor names the strongest reason for a gap.
 func (v *verdict) reasonFor(gap uns.Gap) reason {
 	announced := period{time.UnixMilli(gap.FromMS), time.UnixMilli(gap.UntilMS)}
-	for _, reason := range []reason{byFault, byFastTag, byStarvation} {
+	for _, reason := range []reason{byRestart, byFault, byFastTag, byStarvation} {
 		if slices.ContainsFunc(v.causes, func(c cause) bool {
 			return c.reason == reason && c.gap == gap.Cause && slices.ContainsFunc(v.spans(c), announced.overlaps)
 		}) {

@@ -67,9 +67,11 @@ func (v *verdict) changesOf(t *tag) []promise.Change {
 		changes[n].Optional = true
 	}
 	for i, s := range t.samples {
-		if changes[s.change].Optional = v.replacedInTime(t, i); changes[s.change].Optional {
+		replaced := v.replacedInTime(t, i)
+		if replaced {
 			v.replaces++
 		}
+		changes[s.change].Optional = replaced || s.change == t.samples[0].change // from before the first subscription
 		if s.first && i > 0 {
 			v.requireUnwatched(t, changes, t.samples[i-1], s)
 		}

@@ -66,12 +66,12 @@ def new_server() -> o6.Server:
 class Driven:
     """open62541 samples in C, and shows only that it reads a variable for a session."""
 
-    READ_REQUEST = o6.NodeId("i=629")
+    NO_SAMPLES = (o6.NodeId("i=629"), o6.NodeId("i=761"))  # Read and ModifyMonitoredItems read it too
 
     def __init__(self, server: o6.Server, nodes: list[Any]) -> None:
         self.values = [o6.DataValue() for _ in nodes]
         self.logged: dict[tuple[int, str], float] = {}
-        self.in_read_request = False
+        self.only_reading = False
         for variable, node in enumerate(nodes):
             self.values[variable].value = 0.0
             server.implement(node, read=functools.partial(self.read, variable))
@@ -80,11 +80,11 @@ class Driven:
 
     def note_service(self, notification: Any) -> None:
         begins = notification.type == o6.NotificationType.SERVICE_BEGIN
-        self.in_read_request = begins and notification.payload["service-type"] == self.READ_REQUEST
+        self.only_reading = begins and notification.payload["service-type"] in self.NO_SAMPLES
 
     def read(self, variable: int, node: Any, *, session: Any, **_: Any) -> tuple[Any, o6.DataValue]:
         value, item = self.values[variable], str(session.id if session else None)
-        if not self.in_read_request and self.logged.get((variable, item)) != value.value:
+        if not self.only_reading and self.logged.get((variable, item)) != value.value:
             self.logged[variable, item] = value.value
             plant.log_sample(item, value.value)
         return o6.StatusCode.GOOD, value
