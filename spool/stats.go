@@ -2,6 +2,7 @@ package spool
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/uabridge/uabridge/spool/internal/store"
@@ -21,6 +22,17 @@ const (
 
 // Stats returns those of the first reader.
 func (s *Spool) Stats() Stats { return s.firstReader().Stats() }
+
+// AllStats returns those of each reader, in order.
+func (s *Spool) AllStats() (all []Stats) {
+	s.mu.Lock()
+	readers := slices.Clone(s.readers)
+	s.mu.Unlock()
+	for _, r := range readers {
+		all = append(all, r.Stats())
+	}
+	return all
+}
 
 func (s *Spool) firstReader() *Reader {
 	s.mu.Lock()

@@ -17,6 +17,8 @@ const (
 	HeaderCopy = "_copy"
 	// HeaderLate is "true" on a value that comes after a heartbeat has called its time complete.
 	HeaderLate = "_late"
+	// HeaderBackfilled is "true" on a value that was read from the server's history, to fill a gap.
+	HeaderBackfilled = "_backfilled"
 	// HeaderOriginalTimestamp holds the server's time of a value that had to be given another.
 	HeaderOriginalTimestamp = "_original_timestamp_ms"
 	// HeaderOriginalBytes holds, in base64, the server's bytes of a string that isn't UTF-8.
@@ -66,6 +68,17 @@ type Gap struct {
 	Cause       string   `json:"cause"`
 	Values      *int64   `json:"values"` // nil if unknown
 	Tags        []string `json:"tags"`   // nil for all; a structure's name covers its leaves
+}
+
+// Recovered is the payload that says how many values of a gap came back from the server's history. Its
+// topic is umh.v1.LOCATION._recovered.CAUSE. The gap stands, and may get several of these.
+type Recovered struct {
+	TimestampMS int64    `json:"timestamp_ms"`
+	FromMS      int64    `json:"from_ms"`
+	UntilMS     int64    `json:"until_ms"` // the span includes both ends
+	Cause       string   `json:"cause"`
+	Values      int64    `json:"values"`
+	Tags        []string `json:"tags"` // that got values; nil for more than 1,000
 }
 
 // HeartbeatName is the name in a heartbeat's topic: umh.v1.LOCATION._heartbeat.bridge.

@@ -90,7 +90,8 @@ type Source struct {
 	// IntervalWritten says that the file gives the source or one of its tags an interval.
 	IntervalWritten bool
 	Hold            time.Duration
-	ServerTime      bool // timestamp: server
+	Backfill        time.Duration // how much of a gap is read from the server's history; 0 for none
+	ServerTime      bool          // timestamp: server
 
 	ReadableNames bool // names: readable
 	Notes         []Note

@@ -22,7 +22,7 @@ func TestDefaultsAreFilledIn(t *testing.T) {
 		UNS:   UNS{Brokers: []string{"umh:9092"}, Topic: "umh.messages"},
 		Spool: Spool{2 << 30}, HTTP: HTTP{Listen: "127.0.0.1:8480"},
 		Sources: []Source{{
-			At: Position{"/plant/u.yaml", 4}, Name: "line1", Endpoint: "opc.tcp://plc:4840", Interval: 100 * time.Millisecond, Hold: 2 * time.Minute,
+			At: Position{"/plant/u.yaml", 4}, Name: "line1", Endpoint: "opc.tcp://plc:4840", Interval: 100 * time.Millisecond, Hold: 2 * time.Minute, Backfill: 24 * time.Hour,
 			Tags: []Tag{{At: Position{"/plant/u.yaml", 6}, Node: id("i=2258"), Contract: "_raw", Interval: 100 * time.Millisecond}},
 		}},
 	}
@@ -60,7 +60,7 @@ func TestEverySourceKeyArrives(t *testing.T) {
 	want := Source{
 		At: at(4), Name: "line1", Endpoint: "opc.tcp://plc:4840", Security: "Aes256_Sha256_RsaPss", Mode: "sign_and_encrypt",
 		UserCertificate: filepath.Join(dir, "user.pem"), UserKey: filepath.Join(dir, "user.key"), CAFile: filepath.Join(dir, "user.pem"),
-		Fingerprint: strings.Repeat("0123456789", 4), Interval: time.Second, Hold: 10 * time.Minute, ServerTime: true,
+		Fingerprint: strings.Repeat("0123456789", 4), Interval: time.Second, Hold: 10 * time.Minute, Backfill: 24 * time.Hour, ServerTime: true,
 		Tags: []Tag{
 			{At: at(16), Node: id("ns=2;i=1"), Name: "a.b", Contract: "_historian", Deadband: 1.125, BrowseName: "B "},
 			{At: at(17), Node: id("ns=2;i=2"), Folder: true, Contract: "_raw", Interval: time.Second, Include: []string{"Motor*"}, Exclude: []string{"a", "b"}},

@@ -17,8 +17,9 @@ import (
 const DefaultInterval = 100 * time.Millisecond
 
 const (
-	defaultHold = 2 * time.Minute
-	exampleNode = "ns=3;s=Name"
+	defaultHold     = 2 * time.Minute
+	defaultBackfill = 24 * time.Hour
+	exampleNode     = "ns=3;s=Name"
 )
 
 var policies = []string{"none", "Basic256Sha256", "Aes128_Sha256_RsaOaep", "Aes256_Sha256_RsaPss", "Basic256", "Basic128Rsa15"}
@@ -30,6 +31,7 @@ func readSource(s section, taken names) Source {
 		Endpoint:   parsed(s.need("endpoint", "opc.tcp://plc1.example:4840"), "", parseEndpoint),
 		Interval:   s.get("interval").duration(DefaultInterval),
 		Hold:       s.get("hold").span(defaultHold),
+		Backfill:   s.get("backfill").duration(defaultBackfill),
 		ServerTime: s.get("timestamp").oneOf("source", "server") == "server",
 
 		IntervalWritten: s.get("interval").given(),

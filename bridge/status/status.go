@@ -61,6 +61,8 @@ type Source struct {
 	BadTags     int      `json:"bad_tags"`     // that aren't, or whose quality isn't Good
 	TagProblems []string `json:"tag_problems"` // the first 20
 
+	Backfill Backfill `json:"backfill"`
+
 	Values          int64   `json:"values"` // stored
 	Repeats         int64   `json:"repeats"`
 	Shifted         int64   `json:"shifted"`

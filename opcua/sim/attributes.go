@@ -83,14 +83,18 @@ func (s *Server) variableAttribute(n *node, which ua.AttributeID) any {
 	case ua.AttributeIDValueRank:
 		return n.rank
 	case ua.AttributeIDAccessLevel, ua.AttributeIDUserAccessLevel:
+		level := ua.AccessLevelTypeCurrentRead
 		if n.writable {
-			return byte(ua.AccessLevelTypeCurrentRead | ua.AccessLevelTypeCurrentWrite)
+			level |= ua.AccessLevelTypeCurrentWrite
 		}
-		return byte(ua.AccessLevelTypeCurrentRead)
+		if n.history != nil {
+			level |= ua.AccessLevelTypeHistoryRead
+		}
+		return byte(level)
 	case ua.AttributeIDMinimumSamplingInterval:
 		return milliseconds(s.options.MinSamplingInterval)
 	case ua.AttributeIDHistorizing:
-		return false
+		return n.history != nil
 	default:
 		return nil
 	}

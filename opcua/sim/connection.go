@@ -159,6 +159,8 @@ func (s *Server) answerInSession(c *call, request ua.Request) ua.Response {
 	switch r := request.(type) {
 	case *ua.ReadRequest:
 		return s.read(c, r)
+	case *ua.HistoryReadRequest:
+		return s.readHistory(c, r)
 	case *ua.WriteRequest:
 		return s.write(c, r)
 	case *ua.BrowseRequest:

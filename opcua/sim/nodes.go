@@ -3,7 +3,9 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
+	"time"
 
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
@@ -23,6 +25,11 @@ type Node struct {
 	Unit     string // the engineering unit
 	ReadOnly bool
 	Property bool // a property of its parent
+
+	History int // how many of its values the server's history keeps; 0 for no history
+	// Past, if set, stands in for that history: it yields the values from a source time on, oldest first.
+	// It must not call the server.
+	Past func(from time.Time) iter.Seq2[time.Time, any]
 }
 
 type node struct {
@@ -41,6 +48,7 @@ type node struct {
 	dataType  *node
 	rank      int32
 	writable  bool
+	history   *history // nil for none
 
 	layout *layout // of a data type
 }
@@ -82,6 +90,7 @@ func (s *Server) Add(spec Node) (*Variable, error) {
 	}
 	n := s.placeVariable(key, name, parent, kind, value)
 	n.label, n.dataType, n.writable, n.structure = spec.ID, dataType, !spec.ReadOnly, structureIn(spec.Value)
+	n.keepHistory(spec)
 	if spec.Unit != "" {
 		s.addUnit(n, spec.Unit)
 	}

@@ -50,6 +50,7 @@ type Options struct {
 	NumberedTokens        bool          // sessions' tokens count from 1000 at each start, as asyncua's do
 	SameStartTime         bool          // it tells the same StartTime after each start, as a PLC without a battery may
 	Overflow              OverflowMark
+	History               HistoryQuirks
 	FirstSequence         uint32 // of each subscription; the default is 1
 
 	Faults Faults // to start with

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/gopcua/opcua/ua"
+
 	"github.com/gopcua/opcua/uapolicy"
+	"github.com/uabridge/uabridge/opcua/sim/internal/wire"
 
 	"github.com/uabridge/uabridge/opcua/sim/internal/transport"
 )
@@ -30,7 +32,8 @@ type session struct {
 	subscriptions []*subscription
 	waiting       []publishRequest // oldest first
 	farewells     []farewell
-	pages         map[string]page // by continuation point
+	historyPoints map[string]wire.Time // where each continuation point of a HistoryRead goes on
+	pages         map[string]page      // by continuation point
 }
 
 func randomBytes(n int) []byte {

@@ -187,6 +187,7 @@ func (s *Server) assignNow(n *node, value wire.Variant) {
 
 func (s *Server) assign(n *node, d wire.DataValue) {
 	n.value = d
+	n.history.add(d)
 	for _, it := range n.items {
 		if it.fields == nil {
 			s.sample(it)

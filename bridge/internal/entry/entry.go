@@ -23,9 +23,10 @@ const (
 	Key
 	Late
 	Copy
+	Backfilled
 )
 
-var extraNames = [...]string{"_status", uns.HeaderOriginalBytes, "_opaque", uns.HeaderIdempotencyKey, uns.HeaderLate, uns.HeaderCopy}
+var extraNames = [...]string{"_status", uns.HeaderOriginalBytes, "_opaque", uns.HeaderIdempotencyKey, uns.HeaderLate, uns.HeaderCopy, uns.HeaderBackfilled}
 
 // String returns the header's name.
 func (e Extra) String() string { return extraNames[e] }

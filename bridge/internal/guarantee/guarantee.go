@@ -32,6 +32,18 @@ func Of(r opcua.Report) status.Guarantee {
 	return g
 }
 
+// History returns what the sentence ends with, if some of all tags have a history.
+func History(some, all int, cfg config.Source) string {
+	if some == 0 {
+		return ""
+	}
+	which := ""
+	if some < all {
+		which = fmt.Sprintf(" for %d of %d tags", some, all)
+	}
+	return fmt.Sprintf("; up to %s of a gap is read from the server's history%s", span(cfg.Backfill), which)
+}
+
 func sampling(r opcua.Report) string {
 	if r.Sampling == 0 || r.Unsampled {
 		return "the server queues every change, so this is for the rates seen so far"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/uabridge/uabridge/bridge/internal/backfill"
 	"github.com/uabridge/uabridge/bridge/internal/meter"
 	"github.com/uabridge/uabridge/bridge/internal/shape"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
@@ -32,6 +33,7 @@ type Settings struct {
 	Site       string   // the bridge's location
 	Locations  []string // the source's own, and its machines'
 	ServerTime bool
+	Backfill   time.Duration
 }
 
 // Ingest is one source's way into the spool. It is the source's opcua.Store, whose methods one
@@ -39,6 +41,7 @@ type Settings struct {
 type Ingest struct {
 	name       string
 	spool      *spool.Spool
+	work       *backfill.Work
 	wake       func() // when a signal has changed
 	log        zerolog.Logger
 	started    time.Time
@@ -53,6 +56,7 @@ type Ingest struct {
 	settings Settings
 	record   record
 	span     span
+	plan     *backfill.Plan
 	times    map[string][]byte // the stored times of the topics that aren't in use yet
 	tags     map[string]*tag
 	wanted   []*tag // by name
@@ -92,8 +96,14 @@ type commit struct {
 
 // New returns the ingest of the source with that name.
 func New(name string, sp *spool.Spool, settings Settings, wake func(), log zerolog.Logger) *Ingest {
-	return &Ingest{name: name, spool: sp, settings: settings, wake: wake, log: log, started: time.Now(), topicLimit: topicLimit, shapers: tags.Shapers{}}
+	return &Ingest{
+		name: name, spool: sp, work: backfill.New(name, settings.Site, sp, log), settings: settings, wake: wake, log: log,
+		started: time.Now(), topicLimit: topicLimit, shapers: tags.Shapers{},
+	}
 }
+
+// Backfill returns the work that the source's gaps leave.
+func (in *Ingest) Backfill() *backfill.Work { return in.work }
 
 // Configure changes the settings, apart from Site.
 func (in *Ingest) Configure(settings Settings) {
@@ -134,6 +144,7 @@ func (in *Ingest) prepare(update *opcua.Update) (*commit, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	c.overLimit, c.frozen = in.overTopicLimit(), in.frozenAtFirst(update.Samples)
+	in.plan.Begin(update.Verdict, in.settings.Backfill)
 	for i := range update.Samples {
 		in.addSample(c, &update.Samples[i])
 	}
@@ -148,6 +159,7 @@ func (in *Ingest) prepare(update *opcua.Update) (*commit, error) {
 		in.addRemoved(c, update.Wants, update.Verdict.NowMS)
 	}
 	in.advance(c, update.Verdict)
+	in.plan.Save(c.set)
 	if update.Cursor != nil || in.span.claimed != (spool.Span{}) {
 		c.Cursor = spool.Cursor{Name: in.name, Data: update.Cursor, Complete: in.span.claimed}
 	}
@@ -163,6 +175,7 @@ func (in *Ingest) finish(c *commit, err error) {
 		return
 	}
 	in.count(c.counts)
+	in.plan.Stored()
 }
 
 // load reads what the spool remembers of the source, unless that is known. It may wait for the disk, and
@@ -188,12 +201,16 @@ func (in *Ingest) load(ctx context.Context) error {
 			return nil
 		})
 	}
+	var plan *backfill.Plan
+	if err == nil {
+		plan, err = in.work.Plan()
+	}
 	if err != nil {
 		return fmt.Errorf("read what the spool knows of the source: %w", err)
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.record, in.times, in.tags = stored, times, map[string]*tag{}
+	in.record, in.times, in.tags, in.plan = stored, times, map[string]*tag{}, plan
 	in.span = span{claimed: in.spool.Complete(in.name), claims: 1}
 	in.loaded.Store(true)
 	return nil

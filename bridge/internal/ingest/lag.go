@@ -99,6 +99,9 @@ func (in *Ingest) addGap(c *commit, gap opcua.Gap) {
 		concerned = slices.Collect(maps.Values(in.tags))
 	}
 	spans := in.ownSpans(gap, concerned)
+	if in.mayHaveHistory(concerned) {
+		in.plan.AddGap(gap, spans)
+	}
 	for _, location := range slices.Sorted(maps.Keys(names)) {
 		for _, s := range spans {
 			c.Gaps = append(c.Gaps, spool.Gap{

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/internal/backfill"
 	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/opcua"
@@ -56,12 +57,14 @@ func (in *Ingest) keepLocations(c *commit, kept []string) {
 // it would need on its return stays: the times that its topics have used, and how far it was complete.
 func (in *Ingest) Leave(ctx context.Context, keys ...string) error {
 	c := &commit{Commit: spool.Commit{Cursor: spool.Cursor{Name: in.name}}}
-	err := in.spool.EachState(serverPrefix+in.name+"/", func(key string, _ []byte) error {
-		keys = append(keys, key)
-		return nil
-	})
-	if err != nil {
-		return err
+	for _, prefix := range []string{serverPrefix + in.name + "/", backfill.Prefix(in.name)} {
+		err := in.spool.EachState(prefix, func(key string, _ []byte) error {
+			keys = append(keys, key)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 	}
 	for _, key := range keys {
 		c.set(key, nil)

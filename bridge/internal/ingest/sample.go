@@ -70,26 +70,35 @@ func (in *Ingest) addValue(c *commit, t *tag, sample *opcua.Sample) {
 		}
 	}
 	changed = in.addQuality(c, t, leaf, quality, ms, sample.PublishMS) || changed
-	if data == nil || !changed && t.withinDeadband(target, sample) {
+	if data == nil || !changed && t.withinDeadband(target, sample) && !in.endsStretch(t, target, sample) {
 		return
 	}
-	target.number = v.Number
-	in.addEntry(c, &target.track, ms, data)
+	if t.history && target == leaf {
+		in.addWithStretch(c, t, target, sample, ms, data)
+	} else {
+		in.addEntry(c, &target.track, ms, data)
+	}
+	target.number, target.storedAt = v.Number, sample.PublishMS
 }
 
 // withinDeadband reports whether a value is too near the last one to be sent. For a bit that means the
 // same. A scaled item's first value always goes, since the last one may have had another scale.
 func (t *tag) withinDeadband(s *series, sample *opcua.Sample) bool {
-	v, deadband := sample.Value, sample.Item.Deadband
-	switch {
-	case s.topic != s.stored:
-		return false
-	case t.shaper.Splits():
-		return v.Kind == opcua.Bool && v.Field != nil && v.Number == s.number
-	case t.shaper != nil && sample.EarliestMS == 0:
+	if s.topic != s.stored || t.shaper != nil && !t.shaper.Splits() && sample.EarliestMS == 0 {
 		return false
 	}
-	return deadband > 0 && v.Kind == opcua.Number && math.Abs(v.Number-s.number) <= deadband
+	return math.Abs(sample.Value.Number-s.number) <= t.deadband(sample.Item, sample.Value)
+}
+
+// deadband returns how near to the last value a shaped one isn't sent. It is negative if any is.
+func (t *tag) deadband(item *opcua.Item, v *opcua.Value) float64 {
+	switch splits := t.shaper.Splits(); {
+	case splits && v.Kind == opcua.Bool && v.Field != nil:
+		return 0
+	case !splits && item.Deadband > 0 && v.Kind == opcua.Number:
+		return item.Deadband
+	}
+	return -1
 }
 
 func qualityOf(v *opcua.Value, status string) string {

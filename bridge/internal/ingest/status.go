@@ -80,6 +80,7 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 		t.listed = false
 	}
 	in.wanted, in.held, in.present = make([]*tag, len(items)), held, present
+	defer in.work.Want(items) // once it can shape them
 	clear(in.shapers)
 	for i := range items {
 		t := in.tagByKey(&items[i])
@@ -101,6 +102,8 @@ func (in *Ingest) Describe(st *status.Source) {
 	total := &in.status
 	st.Repeats, st.Shifted, st.JumpedBack, st.LastValueMS, st.ProvenMS = total.Repeats, total.Shifted, total.JumpedBack, total.LastValueMS, total.ProvenMS
 	st.Values, st.ValuesPerSecond = in.values.Read()
+	in.work.Describe(st)
+	st.Backfill.LimitSeconds = in.settings.Backfill.Seconds()
 	if st.JumpedBack > 0 && time.Since(in.jumped) < 24*time.Hour {
 		st.Warnings = append(st.Warnings, fmt.Sprintf("the server's clock jumped back: %d values are older than the ones before them", st.JumpedBack))
 	} else if st.Shifted >= 100 && st.Shifted*20 >= st.Values && !in.settings.ServerTime {

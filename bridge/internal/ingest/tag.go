@@ -25,6 +25,7 @@ type tag struct {
 	node     opcua.NodeID
 	label    string
 	listed   bool          // in the last call of Want
+	history  bool          // its gaps are filled from the server's
 	style    naming.Style  // of its leaves' names
 	shaper   *shape.Shaper // nil if its values stay as they are
 	leaves   *leaves       // nil if it has never had one
@@ -49,6 +50,16 @@ const (
 
 var kindSuffixes = [...]string{numbers: "--number", texts: "--text", objects: "--object"}
 
+func kindOf(k opcua.Kind) kind {
+	switch k {
+	case opcua.Text:
+		return texts
+	case opcua.Object:
+		return objects
+	}
+	return numbers
+}
+
 // series is a tag or a leaf of one.
 type series struct {
 	track
@@ -58,6 +69,7 @@ type series struct {
 	quality   string
 	qualities *track  // nil until it is needed
 	number    float64 // the last one stored, for a deadband or a bit; NaN if there is none
+	storedAt  int64   // when the server sent the last one stored, if the tag has a history
 	other     *series // for values of another kind, and so on
 }
 
@@ -105,13 +117,7 @@ func (in *Ingest) loadSeries(t *tag, name string) series {
 // seriesOfKind returns s if its topic has values of that kind, or none yet. Otherwise they get a topic
 // of their own: a number that turns to text halts UMH's historian.
 func (in *Ingest) seriesOfKind(t *tag, s *series, of opcua.Kind) *series {
-	want := numbers
-	switch of {
-	case opcua.Text:
-		want = texts
-	case opcua.Object:
-		want = objects
-	}
+	want := kindOf(of)
 	if s.kind == noKind {
 		s.kind = want
 	}
@@ -142,7 +148,7 @@ func (in *Ingest) tagOf(item *opcua.Item) *tag {
 // relabel gives a tag other headers, and perhaps another shape.
 func (in *Ingest) relabel(t *tag, item *opcua.Item) {
 	renews := Renews(t.label, item.Label)
-	t.node, t.label = item.Node, item.Label
+	t.node, t.label, t.history = item.Node, item.Label, tags.HasHistory(item.Label)
 	t.shaper, t.style = in.shapers.For(item.Label)
 	if t.leaves != nil {
 		clear(t.leaves.byPath)
@@ -160,7 +166,7 @@ func (in *Ingest) relabel(t *tag, item *opcua.Item) {
 func (in *Ingest) tagByKey(item *opcua.Item) *tag {
 	t := in.tags[item.Key]
 	if t == nil {
-		t = &tag{key: item.Key, location: in.locationOf(item.Key), node: item.Node, label: item.Label}
+		t = &tag{key: item.Key, location: in.locationOf(item.Key), node: item.Node, label: item.Label, history: tags.HasHistory(item.Label)}
 		t.series = in.loadSeries(t, tags.Name(item.Key))
 		t.newest = t.original
 		t.shaper, t.style = in.shapers.For(item.Label)
@@ -170,11 +176,7 @@ func (in *Ingest) tagByKey(item *opcua.Item) *tag {
 }
 
 func (in *Ingest) locationOf(key string) string {
-	place, _, _ := tags.SplitKey(key)
-	if place == "" {
-		place = in.name
-	}
-	return unique.Make(in.settings.Site + "." + place).Value()
+	return unique.Make(tags.Location(in.settings.Site, in.name, key)).Value()
 }
 
 // register gives a series its topic: an event's if v is nil. A tag has its declared type, and a leaf or

@@ -50,11 +50,15 @@ func (in *Ingest) addEntry(c *commit, t *track, ms int64, data []byte) {
 	if t.last != ms {
 		c.counts.shifted++
 	}
+	in.saveTimes(c, t)
+	in.append(c, t, t.last, ms, data)
+}
+
+func (in *Ingest) saveTimes(c *commit, t *track) {
 	if t.unsaved {
 		c.set(in.timesKey(in.spool.Topic(t.topic)), t.encode())
 	}
 	t.unsaved = false
-	in.append(c, t, t.last, ms, data)
 }
 
 // repeats reports whether an entry is the last one again, with the same headers. If not, it takes its hash.

@@ -73,7 +73,7 @@ func New(cfg config.Source, o Options) *Source {
 
 func (s *Source) settings() ingest.Settings {
 	bridge := config.Config{Location: s.site}
-	return ingest.Settings{Site: s.site, Locations: bridge.Locations(s.config), ServerTime: s.config.ServerTime}
+	return ingest.Settings{Site: s.site, Locations: bridge.Locations(s.config), ServerTime: s.config.ServerTime, Backfill: s.config.Backfill}
 }
 
 func (s *Source) logNotes(notes []config.Note) {
@@ -159,6 +159,7 @@ func (s *Source) collect(ctx context.Context, patience int) error {
 	memory := &tags.Memory{Items: stream.Items()}
 	var resolver sync.WaitGroup
 	resolver.Go(func() { cancel(s.keepResolving(ctx, client, stream, memory)) })
+	resolver.Go(func() { s.ingest.Backfill().Run(ctx, client, s.ingest.ShapeHistory) })
 	cancel(stream.Run(ctx))
 	s.setClient(nil)
 	client.Disconnect()

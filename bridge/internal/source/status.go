@@ -24,6 +24,7 @@ func (s *Source) Status() status.Source {
 	s.ingest.Describe(&st)
 	if s.report.Subscriptions > 0 && (s.report.Settled || s.report.Items > 0) {
 		st.Guarantee, st.IntervalMS = new(guarantee.Of(s.report)), s.report.Sampling.Milliseconds()
+		st.Guarantee.Sentence += guarantee.History(st.Backfill.Tags, st.Tags, s.config)
 		st.Warnings = append(st.Warnings, guarantee.Warnings(s.report, s.config)...)
 	}
 	if s.client != nil {

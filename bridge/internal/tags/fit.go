@@ -16,7 +16,7 @@ import (
 func (r *Result) found(e *Entry, name naming.Name, node opcua.Node) Found {
 	f := Found{
 		Name: name, Node: node.ID, Type: node.DataType, Unit: cmp.Or(e.Unit, node.Unit), Rules: e.Rules,
-		shape: node.Shape, compound: node.Array || node.Structure, secondary: node.Secondary,
+		shape: node.Shape, compound: node.Array || node.Structure, secondary: node.Secondary, history: r.backfills && node.History,
 	}
 	switch misfit := misfit(e.Rules, node); {
 	case misfit != "":

@@ -1,6 +1,7 @@
 package tags
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
@@ -33,6 +34,7 @@ type Label struct {
 	Description string       `json:"d,omitempty"`
 	Rules       *shape.Rules `json:"r,omitempty"`
 	Style       naming.Style `json:"s,omitempty"` // of a structure's fields
+	History     bool         `json:"h,omitempty"` // gaps are filled from the node's history
 	// Origin stands for the entry of the configuration that the item comes from. The next two say
 	// what that entry's node, or its machine's root, was, where the id alone doesn't.
 	Origin     string `json:"o"`
@@ -44,6 +46,11 @@ type Label struct {
 func ParseLabel(text string) (label Label) {
 	_ = json.Unmarshal([]byte(text), &label)
 	return label
+}
+
+// HasHistory reports whether the gaps of an item with that label are filled from the server's history.
+func HasHistory(label string) bool {
+	return strings.Contains(label, `"h":`) && ParseLabel(label).History
 }
 
 // Shapers lets the tags that have the same rules share a Shaper.
@@ -83,6 +90,12 @@ func SplitKey(key string) (machine, contract, name string) {
 	return machine, contract, name
 }
 
+// Location returns the whole location of a source's tag, at a bridge's location.
+func Location(site, source, key string) string {
+	machine, _, _ := SplitKey(key)
+	return site + "." + cmp.Or(machine, source)
+}
+
 // Name returns the tag's name in an item's key.
 func Name(key string) string {
 	_, _, name := SplitKey(key)
@@ -112,6 +125,7 @@ func (e *Entry) origin() string {
 
 func (e *Entry) item(f Found, label Label) opcua.Item {
 	label.Type, label.Unit, label.Description, label.Rules = f.Type, f.Unit, e.Description, f.Rules
+	label.History = f.history
 	text, _ := json.Marshal(label) // its numbers are finite
 	item := opcua.Item{Key: e.Key(f.Text), Label: unique.Make(string(text)).Value(), Node: f.Node, Interval: e.Interval, Deadband: e.Deadband}
 	if item.Shape = f.shape; f.Rules != nil && f.Rules.Object {

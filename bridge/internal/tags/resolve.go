@@ -24,8 +24,9 @@ type Result struct {
 	Roots    map[*config.Machine]*Root
 	Problems []Problem
 
-	style   naming.Style
-	signals []opcua.Item
+	style     naming.Style
+	backfills bool
+	signals   []opcua.Item
 }
 
 // Root is what a server has at a machine's root.
@@ -54,6 +55,7 @@ type Found struct {
 
 	shape     opcua.Shape
 	compound  bool // a structure or an array
+	history   bool // it has one, and gaps are filled from it
 	secondary bool // as for an opcua.Node
 }
 
@@ -72,6 +74,7 @@ func (p Problem) String() string { return fmt.Sprintf("%s: %s%s", p.At, p.Machin
 // Resolve asks the server. A node's fault is a Problem; an error concerns the connection.
 func Resolve(ctx context.Context, client *opcua.Client, source config.Source) (Result, error) {
 	r := Result{Entries: make([]Entry, 0, len(source.Tags)+len(source.Events)), style: naming.Style(source.ReadableNames)}
+	r.backfills = source.Backfill > 0 && !source.ServerTime // history is selected by source time
 	for i := range source.Tags {
 		r.Entries = append(r.Entries, Entry{Tag: &source.Tags[i]})
 	}

@@ -43,6 +43,7 @@ func (s *State) EachMoment(visit func(*Moment)) {
 // Verdict is what follows from the evidence so far, on the server's clock.
 type Verdict struct {
 	Gaps []Gap // new since the last verdict
+	Open []Gap // that may come later; valid until the ledger is next told something
 	// CompleteMS is the time up to which every value has arrived or lies in a gap; 0 if none is known.
 	CompleteMS int64
 	Stepped    bool // the clock was set between the last CompleteMS and this one
@@ -167,7 +168,7 @@ func (l *Ledger) Verdict() (v Verdict, stateChanged bool) {
 		l.gaps = append(l.gaps, m.closed(l.now))
 		m.From, l.changed = l.now, true
 	}
-	v = Verdict{Gaps: l.gaps, NowMS: l.now.Server}
+	v = Verdict{Gaps: l.gaps, Open: l.openGaps(), NowMS: l.now.Server}
 	// A mark from before a step of the clock waits: with NowMS it would span two clocks.
 	if mark := l.mark(); mark != (Moment{}) && !l.now.steppedSince(mark) {
 		v.CompleteMS, v.Stepped = mark.Server, l.complete != (Moment{}) && mark.steppedSince(l.complete)

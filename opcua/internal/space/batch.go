@@ -52,7 +52,7 @@ func (b *batcher) run(total int, do func(from, to int) (int, error)) error {
 		case n > 1 && errors.Is(err, ua.StatusBadTooManyOperations):
 			size = n / 2
 			b.lower(size)
-		case n > 1 && tooLarge(err):
+		case n > 1 && TooLarge(err):
 			size = n / 2
 		default:
 			return err
@@ -61,7 +61,8 @@ func (b *batcher) run(total int, do func(from, to int) (int, error)) error {
 	return nil
 }
 
-func tooLarge(err error) bool {
+// TooLarge reports whether a smaller request may succeed.
+func TooLarge(err error) bool {
 	return hasStatus(err, ua.StatusBadRequestTooLarge, ua.StatusBadResponseTooLarge, ua.StatusBadEncodingLimitsExceeded,
 		ua.StatusBadTCPMessageTooLarge, ua.StatusBadOutOfMemory)
 }

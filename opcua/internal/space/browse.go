@@ -122,7 +122,7 @@ func (b *browser) round(ctx context.Context, queries []*query) (int, error) {
 		req.NodesToBrowse = append(req.NodesToBrowse, q.description())
 	}
 	response, err := call[*ua.BrowseResponse](ctx, b.caller, req)
-	for len(queries) == 1 && tooLarge(err) && req.RequestedMaxReferencesPerNode > 1 {
+	for len(queries) == 1 && TooLarge(err) && req.RequestedMaxReferencesPerNode > 1 {
 		req.RequestedMaxReferencesPerNode /= 2
 		response, err = call[*ua.BrowseResponse](ctx, b.caller, req)
 	}

@@ -31,6 +31,7 @@ type Node struct {
 	Variable  bool
 	Array     bool         // the variable is declared as an array or a matrix
 	Structure bool         // it is declared as a structure, or an array of them
+	History   bool         // its AccessLevel says that its history can be read
 	Shape     reader.Shape // what its declared type asks of the decoder
 
 	// The rest is set by Walk.
@@ -124,9 +125,12 @@ func (s *Space) describe(ctx context.Context, entries []*entry) error {
 
 func (s *Space) findTypes(ctx context.Context, quota *budget, variables []*entry) error {
 	types, ranks := make([]nodeid.ID, len(variables)), make([]int32, len(variables))
-	which := []ua.AttributeID{ua.AttributeIDDataType, ua.AttributeIDValueRank}
+	which := []ua.AttributeID{ua.AttributeIDDataType, ua.AttributeIDValueRank, ua.AttributeIDAccessLevel}
 	err := s.attributes(ctx, localIDs(variables), which, func(i int, of []attribute) error {
 		types[i], ranks[i] = of[0].node(), of[1].rank()
+		// Only this is reliable: node-opcua and asyncua deny that they have any history.
+		level, _ := of[2].content.(byte)
+		variables[i].History = level&byte(ua.AccessLevelTypeHistoryRead) != 0
 		return quota.spend(nodeid.Size(types[i]))
 	})
 	if err != nil {

@@ -155,7 +155,7 @@ func (l lookup) load(node nodeid.ID) (*dictionary.Dictionary, error) {
 		return d, nil
 	}
 	data, status, err := l.text(node, "")
-	for more := tooLarge(status); more && len(data) <= dictionary.MaxSize; {
+	for more := TooLarge(status); more && len(data) <= dictionary.MaxSize; {
 		var piece []byte
 		piece, _, err = l.text(node, fmt.Sprintf("%d:%d", len(data), len(data)+dictionaryPiece-1))
 		data, more = append(data, piece...), len(piece) == dictionaryPiece

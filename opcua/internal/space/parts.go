@@ -25,7 +25,7 @@ func sampleOf(leaves []reader.Value) *sample {
 	switch v := leaves[0]; {
 	case v.Status.Bad():
 		code := ua.StatusCode(v.Status &^ 0xFFFF)
-		return &sample{permanent: tooLarge(code) || hasStatus(code, ua.StatusBadNotReadable, ua.StatusBadUserAccessDenied,
+		return &sample{permanent: TooLarge(code) || hasStatus(code, ua.StatusBadNotReadable, ua.StatusBadUserAccessDenied,
 			ua.StatusBadNotSupported, ua.StatusBadNotImplemented, ua.StatusBadAttributeIDInvalid,
 			ua.StatusBadDataEncodingInvalid, ua.StatusBadDataEncodingUnsupported, ua.StatusBadEncodingError)}
 	case v.Field == nil:

@@ -91,7 +91,7 @@ func (s *Space) eachValue(ctx context.Context, nodes []nodeid.ID, visit func(nod
 // readValues returns the leaves of the first of asks, and of as many more as could be decoded.
 func (s *Space) readValues(ctx context.Context, d *reader.Decoder, asks []*ua.ReadValueID) ([]reader.Value, error) {
 	body, err := s.caller.CallRaw(ctx, &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnBoth, NodesToRead: asks})
-	if code, _ := errors.AsType[ua.StatusCode](err); len(asks) == 1 && tooLarge(err) {
+	if code, _ := errors.AsType[ua.StatusCode](err); len(asks) == 1 && TooLarge(err) {
 		return []reader.Value{{Status: reader.Status(code), Kind: reader.Null}}, nil
 	}
 	if err != nil {

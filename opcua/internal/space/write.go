@@ -56,7 +56,7 @@ func (s *Space) Write(ctx context.Context, writes []Write) ([]error, error) {
 
 func (s *Space) writeValues(ctx context.Context, values []*ua.WriteValue) ([]ua.StatusCode, error) {
 	response, err := call[*ua.WriteResponse](ctx, s.caller, &ua.WriteRequest{NodesToWrite: values})
-	if code, _ := errors.AsType[ua.StatusCode](err); len(values) == 1 && tooLarge(err) {
+	if code, _ := errors.AsType[ua.StatusCode](err); len(values) == 1 && TooLarge(err) {
 		return []ua.StatusCode{code}, nil
 	}
 	if err == nil {

@@ -140,6 +140,11 @@ func NewTime(t time.Time) Time {
 	return max(0, unixEpoch+Time(t.Unix())*Second+Time(t.Nanosecond()/100))
 }
 
+// Time is the reverse of NewTime.
+func (t Time) Time() time.Time {
+	return time.Unix(int64((t-unixEpoch)/Second), int64((t-unixEpoch)%Second)*100)
+}
+
 // A DataValue is a value with its status and timestamps.
 type DataValue struct {
 	Value          Variant
