@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,21 +41,19 @@ type Bridge struct {
 	log          zerolog.Logger
 	started      time.Time
 	spool        *spool.Spool
-	deliverer    *deliver.Deliverer
 	certificates *opcua.Certificates
 	exchange     atomic.Pointer[exchange.Exchange]
 	reloads      chan reload
 	failed       chan error    // a part can't go on
 	stopped      chan struct{} // Run has ended
 
-	// Run's goroutine owns these.
-	delivering *task
-	removals   map[string]*task
+	removals map[string]*task // Run's goroutine owns it
 
-	mu      sync.Mutex // Run's goroutine changes the following under it, and may read them without
-	config  *config.Config
-	loaded  status.Config
-	sources map[string]runningSource
+	mu         sync.Mutex // Run's goroutine changes the following under it, and may read them without
+	config     *config.Config
+	loaded     status.Config
+	sources    map[string]runningSource
+	deliveries map[string]delivery // by reader
 }
 
 type runningSource struct {
@@ -100,8 +99,7 @@ func New(cfg *config.Config, o Options) (*Bridge, error) {
 	}
 	return &Bridge{
 		options: o, log: o.Log, started: time.Now(), spool: sp, certificates: certificates,
-		deliverer: deliver.New(sp, sp.Reader(spool.MainReader), o.Log),
-		reloads:   make(chan reload), failed: make(chan error, 1), stopped: make(chan struct{}), removals: map[string]*task{},
+		reloads: make(chan reload), failed: make(chan error, 1), stopped: make(chan struct{}), removals: map[string]*task{},
 		config: cfg, loaded: status.Config{Path: cfg.Path, LoadedMS: time.Now().UnixMilli()}, sources: map[string]runningSource{},
 	}, nil
 }
@@ -160,7 +158,10 @@ func (b *Bridge) serve(ctx context.Context) error {
 		case r := <-b.reloads:
 			r.done <- b.reload(ctx, r.config, r.err)
 		case <-ticker.C:
-			warning := b.Status().Spool.Warning
+			warning := ""
+			for _, d := range b.Status().Destinations {
+				warning = cmp.Or(warning, d.Warning)
+			}
 			if warning != "" && !warned {
 				b.log.Warn().Msg(warning)
 			}
@@ -194,6 +195,5 @@ func (b *Bridge) stop() {
 	for _, s := range b.sources {
 		s.Announce(ctx, false)
 	}
-	b.deliverer.Finish()
-	stopAll(b.delivering)
+	b.finishDeliveries()
 }

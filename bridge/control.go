@@ -38,7 +38,7 @@ type command func(context.Context, invocation, io.Writer) error
 // commands are what can be done to a spool, by name.
 var commands = map[string]command{
 	"export": func(_ context.Context, in invocation, out io.Writer) error {
-		return export.Write(out, in.cfg, in.spool)
+		return export.Write(out, in.cfg, in.spool, in.args.Get("destination"))
 	},
 	"retry": counting(func(ctx context.Context, in invocation) (int, error) {
 		rejected, err := in.spool.Retry(ctx)
@@ -68,9 +68,9 @@ func counting(count func(context.Context, invocation) (int, error)) command {
 // errorTrailer follows a command's output if it failed.
 const errorTrailer = "Command-Error"
 
-// Export writes all that the broker hasn't confirmed as JSON lines, whether or not a bridge runs.
-func Export(ctx context.Context, cfg *config.Config, log zerolog.Logger, out io.Writer) error {
-	return runCommand(ctx, "export", nil, cfg, log, out)
+// Export writes all that a destination hasn't confirmed as JSON lines, whether or not a bridge runs. "" is the first.
+func Export(ctx context.Context, cfg *config.Config, log zerolog.Logger, destination string, out io.Writer) error {
+	return runCommand(ctx, "export", url.Values{"destination": {destination}}, cfg, log, out)
 }
 
 // Retry puts what a broker rejected, or a call set aside, back into its queue, and returns how many

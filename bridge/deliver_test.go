@@ -107,7 +107,7 @@ func TestARejectedValueIsSetAsideExportedAndRetried(t *testing.T) {
 	export := func() {
 		t.Helper()
 		var out strings.Builder
-		must(t, bridge.Export(t.Context(), cfg, zerolog.Nop(), &out))
+		must(t, bridge.Export(t.Context(), cfg, zerolog.Nop(), "", &out))
 		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 		var line struct {
 			State, Topic, Reason string

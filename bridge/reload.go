@@ -8,12 +8,10 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
-	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/exchange"
 	"github.com/uabridge/uabridge/bridge/internal/source"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua"
-	"github.com/uabridge/uabridge/uns/kafka"
 )
 
 type reload struct {
@@ -54,7 +52,6 @@ func (b *Bridge) reload(ctx context.Context, cfg *config.Config, err error) erro
 		certificates = b.certificates
 	}
 	b.exchange.Load().Stop()
-	stopAll(b.delivering)
 	b.spool.SetMaxSize(cfg.Spool.MaxSize)
 	b.apply(ctx, cfg, certificates)
 	b.log.Info().Str("file", cfg.Path).Msg("the configuration is applied")
@@ -73,7 +70,7 @@ func sameIdentity(a, b *opcua.Certificates) bool {
 // apply starts the delivery and the exchange, and brings the sources in line with cfg. One whose
 // connection is unchanged keeps it.
 func (b *Bridge) apply(ctx context.Context, cfg *config.Config, certificates *opcua.Certificates) {
-	b.startDelivering(cfg) // first, as all else may have to wait for a full disk
+	b.fail(b.deliverTo(ctx, cfg)) // first, as all else may have to wait for a full disk
 	reconnect := cfg.Location != b.config.Location || certificates != b.certificates
 	kept := map[string]runningSource{}
 	var ending []*task
@@ -105,14 +102,6 @@ func (b *Bridge) apply(ctx context.Context, cfg *config.Config, certificates *op
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.config, b.sources, b.loaded = cfg, kept, status.Config{Path: cfg.Path, LoadedMS: time.Now().UnixMilli()}
-}
-
-func (b *Bridge) startDelivering(cfg *config.Config) {
-	options := cfg.UNS.Options()
-	options.Log = b.log
-	b.delivering = startTask(func(ctx context.Context) {
-		b.fail(b.deliverer.Run(ctx, deliver.Options{Config: cfg, Destination: kafka.New(options, cfg.UNS.MaxRate), Status: b.Status}))
-	})
 }
 
 func (b *Bridge) newSource(cfg *config.Config, c config.Source) *source.Source {

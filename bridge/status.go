@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/spool"
 )
@@ -21,7 +22,7 @@ func (b *Bridge) Stuck() bool { return !b.Status().Collecting && !b.spool.Stats(
 // Status describes the bridge. It does no I/O.
 func (b *Bridge) Status() status.Status {
 	b.mu.Lock()
-	cfg, sources, loaded := b.config, b.sources, b.loaded
+	cfg, sources, loaded, deliveries := b.config, b.sources, b.loaded, b.deliveries
 	b.mu.Unlock()
 	stats := b.spool.Stats()
 	st := status.Status{
@@ -29,10 +30,8 @@ func (b *Bridge) Status() status.Status {
 		NowMS: time.Now().UnixMilli(), UptimeSeconds: time.Since(b.started).Seconds(),
 		Collecting: b.spool.Err() == nil && stats.Stalled < stuck && !stats.DiskFull,
 	}
-	st.UNS, st.GapsByCause = b.deliverer.Status()
-	st.UNS.Brokers, st.UNS.Topic = cfg.UNS.Brokers, cfg.UNS.Topic
-	reader := b.spool.Reader(spool.MainReader)
-	st.Delivering = st.UNS.Connected
+	destinations := cfg.Destinations()
+	first := deliveries[destinations[0].Reader()]
 	rate := 0.0
 	for _, c := range cfg.Sources {
 		// This stands until Run has started the source.
@@ -40,12 +39,19 @@ func (b *Bridge) Status() status.Status {
 		if s, ok := sources[c.Name]; ok {
 			source = s.Status()
 		}
-		complete := reader.Complete(c.Name)
-		source.CompleteFromMS, source.CompleteUntilMS = complete.From, complete.Until
+		if first.reader != nil {
+			complete := first.reader.Complete(c.Name)
+			source.CompleteFromMS, source.CompleteUntilMS = complete.From, complete.Until
+		}
 		st.Sources, rate = append(st.Sources, source), rate+source.ValuesPerSecond
 	}
+	for _, to := range destinations {
+		st.Destinations = append(st.Destinations, deliveries[to.Reader()].status(to, rate, st.NowMS))
+	}
+	main := st.Destinations[0]
+	st.UNS, st.Delivering, st.GapsByCause = main.UNS, main.Connected, main.GapsByCause
 	st.Spool = spoolStatus(stats, rate, st.Delivering)
-	st.Spool.CatchUpSeconds = b.deliverer.CatchUp()
+	st.Spool.CatchUpSeconds = main.CatchUpSeconds
 	st.Gaps = gapStatus(b.spool.RecentGaps(), st.NowMS)
 	if x := b.exchange.Load(); x != nil {
 		st.Exchange = x.Status()
@@ -53,6 +59,25 @@ func (b *Bridge) Status() status.Status {
 	for _, named := range st.Exchange.SetAside { // the spool counts them among what it couldn't decode
 		st.Spool.Unreadable = max(st.Spool.Unreadable-named.Count, 0)
 	}
+	return st
+}
+
+// status also serves for a delivery that Run hasn't started yet.
+func (d delivery) status(to config.Destination, rate float64, nowMS int64) status.Destination {
+	st := status.Destination{
+		Name: to.Name, Kind: to.Kind, Gaps: []status.Gap{}, GapsByCause: map[string]int64{},
+		UNS: status.UNS{Problem: "connecting", SinceMS: nowMS, Warnings: []string{}},
+	}
+	if d.reader != nil {
+		st.UNS, st.GapsByCause = d.Status()
+		own := spoolStatus(d.reader.Stats(), rate, st.Connected)
+		st.Warning, st.Backlog, st.UrgentBacklog, st.OldestAgeSeconds = own.Warning, own.Backlog, own.UrgentBacklog, own.OldestAgeSeconds
+		st.CatchUpSeconds, st.HoursLeft, st.Rejected, st.Evicted = d.CatchUp(), own.HoursLeft, own.Rejected, own.Evicted
+		st.Gaps = gapStatus(slices.DeleteFunc(d.reader.RecentGaps(), func(gap spool.Gap) bool {
+			return !slices.Contains([]string{spool.CauseFull, spool.CauseDamaged, spool.CauseRejected, spool.CauseBrokerLost}, gap.Cause)
+		}), nowMS)
+	}
+	st.Brokers, st.Topic = to.Where()
 	return st
 }
 

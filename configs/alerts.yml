@@ -69,6 +69,22 @@ groups:
           summary: "Nothing from {{ $labels.instance }} is reaching the UNS"
           description: "Values wait on disk. For the cause and the time left, run: uabridge status"
 
+      # The rules without a destination cover uns, or the first destination where there is no uns.
+      - alert: UabridgeDestinationDown
+        expr: uabridge_destination_delivering == 0 and on (instance) uabridge_delivering == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing from {{ $labels.instance }} is reaching {{ $labels.destination }}"
+          description: "Its values wait on disk. For the cause and the time left, run: uabridge status"
+
+      - alert: UabridgeDestinationLostValues
+        expr: increase(uabridge_destination_gaps_total{kind!="uns", cause=~"spool_full|rejected|broker_lost"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.destination }} lacks values from {{ $labels.instance }}: {{ $labels.cause }}"
+          description: "A gap there says which. For more, run: uabridge status"
+
       - alert: UabridgeFallingBehind
         expr: >
           uabridge_spool_oldest_age_seconds > 300 and uabridge_delivering == 1

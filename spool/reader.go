@@ -41,6 +41,16 @@ func (s *Spool) Reader(name string) *Reader {
 	return s.findReader(func(r *Reader) bool { return r.name == name })
 }
 
+// Readers returns the readers' names, in the order that SetReaders took.
+func (s *Spool) Readers() (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.readers {
+		names = append(names, r.name)
+	}
+	return names
+}
+
 func (s *Spool) findReader(is func(*Reader) bool) *Reader {
 	if i := slices.IndexFunc(s.readers, is); i >= 0 {
 		return s.readers[i]

@@ -63,7 +63,13 @@ func (c *checker) run(ctx context.Context) Report {
 			sources[i].try(ctx)
 		})
 	}
-	start("uns", c.cfg.UNS.Topic, func(p *Part) { tryBroker(ctx, p, c.cfg) })
+	for _, to := range c.cfg.Destinations() {
+		if to.Kind == config.KindUNS {
+			start(to.Kind, to.UNS.Topic, func(p *Part) { tryBroker(ctx, p, c.cfg) })
+		} else {
+			start(to.Kind, to.Name, func(p *Part) { tryMQTT(ctx, p, to) })
+		}
+	}
 	for _, call := range c.cfg.Calls {
 		start("call", call.Name, func(p *Part) { tryCall(ctx, p, call) })
 	}

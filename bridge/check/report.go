@@ -20,7 +20,7 @@ type Report struct {
 
 // Part is one thing that was tried.
 type Part struct {
-	Kind      string            `json:"kind"` // configuration, source, uns, call or spool
+	Kind      string            `json:"kind"` // configuration, source, uns, mqtt, sparkplug, call or spool
 	Name      string            `json:"name"`
 	Findings  []Finding         `json:"findings"`
 	Guarantee *status.Guarantee `json:"guarantee,omitempty"` // a source's, if it could be found

@@ -19,7 +19,8 @@ type Config struct {
 	DataDir          string
 	Certificate, Key string // files with our own OPC UA identity; "" to have one made
 	Heartbeat        time.Duration
-	UNS              UNS
+	UNS              UNS           // without Brokers if there is none
+	Brokers          []Destination // those under mqtt, then those under sparkplug
 	Spool            Spool
 	HTTP             HTTP
 	Sources          []Source

@@ -17,7 +17,7 @@ type form struct {
 }
 
 var (
-	fileShape   = form{"the file", []string{"location", "data_dir", "certificate", "key", "heartbeat", "uns", "spool", "http", "sources", "calls"}}
+	fileShape   = form{"the file", []string{"location", "data_dir", "certificate", "key", "heartbeat", "uns", "mqtt", "sparkplug", "spool", "http", "sources", "calls"}}
 	unsShape    = form{"uns", []string{"brokers", "topic", "tls", "sasl", "max_rate"}}
 	unsTLSShape = form{"uns.tls", []string{"ca_file", "certificate", "key", "server_name"}}
 	saslShape   = form{"uns.sasl", []string{"mechanism", "username", "password", "password_file"}}
@@ -46,6 +46,7 @@ var (
 	shapes = []form{
 		fileShape, unsShape, unsTLSShape, saslShape, spoolShape, httpShape, sourceShape,
 		machineShape, tagShape, scaleShape, eventShape, recordShape, requestShape, replyShape, fieldShape, writeShape, callShape,
+		mqttShape, sparkplugShape,
 	}
 )
 

@@ -38,9 +38,6 @@ func readConfig(root value) *Config {
 		Spool:       Spool{MaxSize: parsed(s.get("spool").section(spoolShape).get("max_size"), defaultSpoolSize, parseSpoolSize)},
 		HTTP:        readHTTP(s.get("http").section(httpShape)),
 	}
-	if v := s.need("uns", "{brokers: [umh.example:9092]}"); v.given() {
-		cfg.UNS = readUNS(v.section(unsShape))
-	}
 	s.location = cfg.Location
 	sources, calls := names{}, names{}
 	for _, v := range s.get("sources").list() {
@@ -49,6 +46,7 @@ func readConfig(root value) *Config {
 	for _, v := range s.get("calls").list() {
 		cfg.Calls = append(cfg.Calls, readCall(v.section(callShape), calls))
 	}
+	readDestinations(s, cfg)
 	if len(cfg.Sources)+len(cfg.Calls) == 0 && !s.excuses("sources", "calls") {
 		s.failAt(s.get("sources").Line, "the file needs sources or calls. `uabridge init ENDPOINT` writes one with a source")
 	}
@@ -129,6 +127,9 @@ func parseMaxRate(text string) (int64, error) {
 
 // parseBrokers splits at commas, as Kafka's own tools do, so that one variable can hold them all.
 func parseBrokers(text string) ([]string, error) {
+	if strings.HasPrefix(text, "mqtt") && strings.Contains(text, "://") {
+		return nil, errors.New("uns is for Kafka: an MQTT broker goes under mqtt or sparkplug")
+	}
 	if strings.ContainsAny(text, "/@") {
 		return nil, errors.New("write only HOST:PORT. Encryption and login go under uns.tls and uns.sasl")
 	}

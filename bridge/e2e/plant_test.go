@@ -38,7 +38,8 @@ type plant struct {
 	t         testing.TB
 	name      string
 	checker   *promise.Checker
-	series    *promise.Series
+	series    []*promise.Series // one for each checker
+	first     time.Time         // of step 0
 	variables []*sim.Variable
 	value     func(tag, n int) any
 }
@@ -60,9 +61,17 @@ func startPlant(t testing.TB, name string, o sim.Options, tags int, value func(t
 		must(t, err)
 		p.variables = append(p.variables, variable)
 	}
-	p.series = p.checker.Series(counterTopics(name, tags), value)
+	p.series = []*promise.Series{p.checker.Series(counterTopics(name, tags), value)}
 	p.step()
 	return p
+}
+
+// addChecker has a further one told of each step, for another destination. It comes before the second step.
+func (p *plant) addChecker(checker *promise.Checker) *promise.Checker {
+	series := checker.Series(counterTopics(p.name, len(p.variables)), p.value)
+	series.Next(p.first)
+	p.series = append(p.series, series)
+	return checker
 }
 
 // noise gives a plant values of that size, which hardly compress.
@@ -83,7 +92,13 @@ func counterTopics(source string, tags int) []string {
 }
 
 func (p *plant) step() {
-	n, at := p.series.Next(time.Now())
+	n, at := p.series[0].Next(time.Now())
+	for _, other := range p.series[1:] {
+		other.Next(at)
+	}
+	if n == 0 {
+		p.first = at
+	}
 	values := make([]any, len(p.variables))
 	for i := range values {
 		values[i] = p.value(i, n)

@@ -33,9 +33,9 @@ func succeed(t *testing.T, b *program.Bridge, args ...string) string {
 	return result.Stdout
 }
 
-func export(t *testing.T, b *program.Bridge) (lines []exportedLine) {
+func export(t *testing.T, b *program.Bridge, flags ...string) (lines []exportedLine) {
 	t.Helper()
-	for text := range strings.Lines(succeed(t, b, "spool", "export")) {
+	for text := range strings.Lines(succeed(t, b, append([]string{"spool", "export"}, flags...)...)) {
 		var line exportedLine
 		must(t, json.Unmarshal([]byte(text), &line))
 		lines = append(lines, line)

@@ -22,7 +22,10 @@ type Status struct {
 	Gaps       []Gap    `json:"gaps"` // the last 100, oldest first
 	// GapsByCause counts the gaps that were announced since the start.
 	GapsByCause map[string]int64 `json:"gaps_by_cause"`
-	Exchange    Exchange         `json:"exchange"`
+	// Destinations has uns first, where there is one. Delivering, UNS, Gaps, GapsByCause, the backlog
+	// in Spool and the sources' complete spans are those of the first.
+	Destinations []Destination `json:"destinations"`
+	Exchange     Exchange      `json:"exchange"`
 }
 
 // Config is the configuration in use.
@@ -118,6 +121,26 @@ type UNS struct {
 	Delivered       int64    `json:"delivered"` // values since the start
 	SentBytes       int64    `json:"sent_bytes"`
 	ValuesPerSecond float64  `json:"values_per_second"`
+}
+
+// Destination is a broker, with its own backlog.
+type Destination struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"` // uns, mqtt or sparkplug
+	UNS         // Topic is an MQTT filter for the last two
+
+	// These mean what they do in Spool.
+	Warning          string   `json:"warning"`
+	Backlog          int64    `json:"backlog"`
+	UrgentBacklog    int64    `json:"urgent_backlog"`
+	OldestAgeSeconds float64  `json:"oldest_age_seconds"`
+	CatchUpSeconds   *float64 `json:"catch_up_seconds"`
+	HoursLeft        *float64 `json:"hours_left"`
+	Rejected         int64    `json:"rejected"`
+	Evicted          int64    `json:"evicted"`
+
+	Gaps        []Gap            `json:"gaps"` // the last that concern it alone; a source's go to all
+	GapsByCause map[string]int64 `json:"gaps_by_cause"`
 }
 
 // Gap is an announced loss.

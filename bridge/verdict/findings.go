@@ -2,7 +2,6 @@ package verdict
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -37,6 +36,9 @@ func findings(s status.Status) []Finding {
 	l.connections(s)
 	l.delivery(s)
 	l.losses(s)
+	for _, d := range Further(s) {
+		l.destination(s, d)
+	}
 	l.addProblem("The changed configuration was refused", s.Config.Problem)
 	for _, source := range s.Sources {
 		l.source(s, source)
@@ -76,23 +78,17 @@ func (l *list) delivery(s status.Status) {
 	}
 	l.addProblem("The UNS has a problem", s.UNS.Problem)
 	if s.Spool.OldestAgeSeconds >= behindSeconds {
-		detail := "A backlog is being sent, and isn't shrinking. If that lasts, the uplink or uns.max_rate is too small for this plant."
-		if left := s.Spool.CatchUpSeconds; left != nil {
-			detail = "A backlog is being sent. At this rate it is gone in about " + Span(*left) + "."
-		}
-		l.add(Warning, "The UNS is "+Span(s.Spool.OldestAgeSeconds)+" behind", detail)
+		l.add(Warning, "The UNS is "+Span(s.Spool.OldestAgeSeconds)+" behind", catchUp(s.Spool.CatchUpSeconds))
 	}
 }
 
 func (l *list) losses(s status.Status) {
-	if gaps := recentGaps(s); len(gaps) > 0 {
-		var causes []string
-		for _, gap := range gaps {
-			causes = append(causes, gap.Cause)
+	if gaps := recent(s, s.Gaps); len(gaps) > 0 {
+		detail := causesOf(gaps) + "."
+		if hasKafka(s) {
+			detail += " See what the UNS lacks with: uabridge audit"
 		}
-		slices.Sort(causes)
-		l.add(Problem, "Values were lost in the last hour", fmt.Sprintf("%s: %s. See what the UNS lacks with: uabridge audit",
-			Count(len(gaps), "gap"), strings.Join(slices.Compact(causes), ", ")))
+		l.add(Problem, "Values were lost in the last hour", detail)
 	}
 	if n := s.Spool.Rejected; n > 0 {
 		l.add(Warning, "The broker rejected "+Count(n, "message"),
@@ -125,11 +121,4 @@ func (l *list) source(s status.Status, source status.Source) {
 	case left < expirySeconds:
 		l.add(Warning, "The certificate of "+source.Name+" expires in "+Span(left), renew)
 	}
-}
-
-// recentGaps goes by the announcement: the values that a full spool deletes are its oldest.
-func recentGaps(s status.Status) []status.Gap {
-	return slices.DeleteFunc(slices.Clone(s.Gaps), func(gap status.Gap) bool {
-		return ago(s, gap.AnnouncedMS) > recentSeconds
-	})
 }

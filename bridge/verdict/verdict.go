@@ -107,6 +107,8 @@ func safe(s status.Status) Answer {
 		return Answer{Problem, "At risk", "The broker may delete messages before anybody has read them."}
 	case s.Spool.Warning != "":
 		return Answer{Warning, "For now", waiting(s.Spool)}
+	case slices.ContainsFunc(Further(s), func(d status.Destination) bool { return d.Warning != "" }):
+		return Answer{Warning, "For now", "The spool is running out of room for one destination's backlog."}
 	case len(down) > 0:
 		return Answer{Warning, "For now", fmt.Sprintf(
 			"If %s is running, it holds its values for about %s more.", first.Name, Span(holdLeft(s, first)))}
@@ -115,6 +117,8 @@ func safe(s status.Status) Answer {
 			"What arrived is kept, but nothing shows yet that %s has handed over all its values.", unproven[0].Name)}
 	case !s.Delivering:
 		return Answer{OK, "Yes", waiting(s.Spool)}
+	case slices.ContainsFunc(Further(s), func(d status.Destination) bool { return !d.Connected }):
+		return Answer{OK, "Yes", "Each value is on disk first, and waits there for a destination that is down."}
 	case s.Spool.OldestAgeSeconds >= behindSeconds:
 		return Answer{OK, "Yes", "The backlog is on disk, and on its way to the UNS."}
 	}

@@ -44,7 +44,7 @@ func TestEachStateGetsItsVerdict(t *testing.T) {
 			"ok Quiet Yes: Connected, and waiting for a change", "no tag is changing"},
 		{func(s S) { s.Delivering, s.UNS.Problem = false, "no route" },
 			"warning Yes Yes: Nothing is reaching the UNS", "1,500 values on disk, and has room for 30 h more"},
-		{func(s S) { s.Spool.OldestAgeSeconds = 600 }, "warning Yes Yes: The UNS is 10 min behind", "uns.max_rate"},
+		{func(s S) { s.Spool.OldestAgeSeconds = 600 }, "warning Yes Yes: The UNS is 10 min behind", "max_rate"},
 		{func(s S) { s.Spool.OldestAgeSeconds, s.Spool.CatchUpSeconds = 600, new(200.0) },
 			"warning Yes Yes: The UNS is 10 min behind", "gone in about 3 min"},
 		{func(s S) { s.Sources[1].ProvenMS, s.Sources[1].SinceMS = 0, now },

@@ -47,6 +47,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	m.counter("uns_delivered_values_total", s.UNS.Delivered, "Values that the broker confirmed.")
 	m.counter("uns_sent_bytes_total", s.UNS.SentBytes, "Bytes sent to the broker.")
 	m.gaps(s)
+	for _, d := range s.Destinations {
+		m.with("destination", d.Name).with("kind", d.Kind).destination(d)
+	}
 	m.exchange(s.Exchange)
 }
 
@@ -94,15 +97,34 @@ func (m metrics) spool(s status.Spool) {
 	}
 }
 
-func (m metrics) gaps(s status.Status) {
+func (m metrics) destination(d status.Destination) {
+	m.gauge("destination_delivering", bit(d.Connected), "1 while the destination confirms what it is sent.")
+	m.gauge("destination_backlog_values", float64(d.Backlog), "Values that wait for it.")
+	m.gauge("destination_urgent_backlog_messages", float64(d.UrgentBacklog), "Records, requests, outcomes and gaps that wait for it.")
+	m.gauge("destination_oldest_age_seconds", d.OldestAgeSeconds, "How long its oldest undelivered value has waited.")
+	m.gauge("destination_rejected_messages", float64(d.Rejected), "Messages set aside because it won't take them.")
+	m.counter("destination_delivered_values_total", d.Delivered, "Values that it confirmed.")
+	m.counter("destination_sent_bytes_total", d.SentBytes, "Bytes sent to it.")
+	m.counter("destination_evicted_values_total", d.Evicted, "Values that were deleted before it had them.")
+	m.gapCounts("destination_gaps_total", d.GapsByCause, "Losses announced to it.")
+	if d.HoursLeft != nil {
+		m.gauge("destination_time_left_seconds", *d.HoursLeft*3600, "How long the present rate could go on without it.")
+	}
+}
+
+func (m metrics) gapCounts(name string, byCause map[string]int64, help string) {
 	counts := map[string]int64{}
 	for _, cause := range gapCauses {
 		counts[cause] = 0
 	}
-	maps.Copy(counts, s.GapsByCause)
+	maps.Copy(counts, byCause)
 	for cause, n := range counts {
-		m.with("cause", cause).counter("gaps_total", n, "Losses announced.")
+		m.with("cause", cause).counter(name, n, help)
 	}
+}
+
+func (m metrics) gaps(s status.Status) {
+	m.gapCounts("gaps_total", s.GapsByCause, "Losses announced.")
 	var last int64
 	for _, gap := range s.Gaps {
 		last = max(last, gap.AnnouncedMS)

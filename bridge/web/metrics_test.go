@@ -65,7 +65,7 @@ func TestWhatIsUnknownHasNoMetric(t *testing.T) {
 	p := newPlant(0)
 	p.status.Gaps, p.status.Spool.HoursLeft, p.status.Sources = nil, nil, p.status.Sources[:1]
 	p.status.Sources[0].Guarantee, p.status.Sources[0].CertificateExpiryMS, p.status.Sources[0].Connected = nil, 0, false
-	p.status.Sources[0].CompleteUntilMS, p.status.Spool.CatchUpSeconds = 0, nil
+	p.status.Sources[0].CompleteUntilMS, p.status.Spool.CatchUpSeconds, p.status.Destinations[0].HoursLeft = 0, nil, nil
 	got := scrape(t, p)
 	got.want(t, 200, "uabridge_source_connected")
 	if unknown := regexp.MustCompile(`last_gap|skew|time_left|hold_seconds|certificate_expiry|complete_until|catch_up`).FindString(got.body); unknown != "" {

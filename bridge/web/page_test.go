@@ -57,6 +57,18 @@ func TestPageShowsEveryPartAndFollowsAnOutage(t *testing.T) {
 	b.see("#tags tbody tr", "Source down")
 }
 
+func TestPageShowsEachDestination(t *testing.T) {
+	p := newPlant(10)
+	p.status.Destinations = append(p.status.Destinations, status.Destination{
+		Name: "scada", Kind: "sparkplug", Backlog: 4711, Gaps: []status.Gap{{Cause: "spool_full", UntilMS: p.status.NowMS - 9000}},
+		UNS: status.UNS{Brokers: []string{"mqtt://ignition.example:1883"}, SinceMS: p.status.NowMS - 40_000, Problem: "The host is offline."},
+	})
+	b := openPlant(t, p)
+	b.see("#verdict.warning", "Nothing is reaching scada", "The host is offline.")
+	b.see("#flow", "1 of 2 delivering", "down for 40 s", "4,711 values waiting", "mqtt://ignition.example:1883")
+	b.see("#gaps", "only for scada")
+}
+
 func TestPageWithdrawsItsVerdictWithoutContact(t *testing.T) {
 	p := newPlant(10)
 	server := serve(t, config.HTTP{}, Options{Bridge: p})

@@ -107,6 +107,7 @@ func newPlant(tags int) *plant {
 			Brokers: []string{"umh.example:9092"}, Topic: "umh.messages", Connected: true, SinceMS: now - 90*minute,
 			Delivered: 10_799_860, SentBytes: 310 << 20, ValuesPerSecond: 2000,
 		},
+		Destinations: []status.Destination{{Name: "uns", Kind: "uns", UNS: status.UNS{Connected: true}, HoursLeft: new(17.5)}},
 		Gaps: []status.Gap{
 			{Source: "line1", Cause: "subscription_lost", FromMS: now - 250*minute, UntilMS: now - 235*minute, Sent: true},
 			{

@@ -32,7 +32,9 @@ func (f *unsFlags) options(app *app) (uns.Options, error) {
 		if err != nil {
 			return options, err
 		}
-		options = cfg.UNS.Options()
+		if options = cfg.UNS.Options(); len(options.Brokers)+len(f.brokers) == 0 {
+			return options, fmt.Errorf("this reads Kafka's log, and %s has no uns: name a Kafka broker with --brokers", cfg.Path)
+		}
 	}
 	if len(f.brokers) > 0 {
 		options.Brokers = f.brokers

@@ -44,7 +44,9 @@ On a terminal it asks for what the flags don't say. In a script it needs --locat
 	flags := cmd.Flags()
 	flags.StringVar(&o.Name, "name", "", "the source's `NAME`, the last level of its topics (default: from the host, or line1)")
 	flags.StringVar(&o.Location, "location", "", "the `PLACE` in the namespace, such as acme.cologne.press")
-	flags.StringSliceVar(&o.Brokers, "broker", nil, "a Kafka broker as `HOST:PORT`; may be repeated")
+	flags.StringSliceVar(&o.Brokers, "broker", nil, "a Kafka broker as `HOST:PORT`, or an MQTT broker as mqtt://HOST:PORT or mqtts://…; may be repeated")
+	flags.StringVar(&o.Sparkplug, "sparkplug", "", "speak Sparkplug B to the MQTT broker, as the edge node `GROUP/NODE`")
+	flags.StringVar(&o.PrimaryHost, "primary-host", "", "the `ID` of the Sparkplug host for which values wait")
 	flags.StringArrayVar(&o.Folders, "folder", nil, "a `FOLDER` to forward: a path such as PLC_1/Motors, a node id, or all; may be repeated")
 	flags.StringArrayVar(&o.Machines, "machine", nil, "a folder with a location of its own, as `LOCATION=FOLDER`; may be repeated")
 	flags.StringVar(&o.DataDir, "data-dir", "", "the `DIR` for the spool and certificates (default: data beside the file; "+
@@ -74,6 +76,9 @@ func (a *app) printNextSteps(written setup.Result) {
 		{"uabridge check" + flag, "try it, and see what the server guarantees"},
 		{run, "forward the values"},
 		{"uabridge tail" + flag, "watch them arrive"},
+	}
+	if written.OnlySparkplug {
+		steps[2] = [2]string{"uabridge status" + flag, "see whether they arrive"}
 	}
 	for _, step := range steps {
 		fmt.Fprintf(a.stdout, "  %-*s   # %s\n", max(len(steps[0][0]), len(run)), term.Safe(step[0]), step[1])

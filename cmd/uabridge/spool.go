@@ -24,7 +24,8 @@ func spoolCommand(app *app) *cobra.Command {
 }
 
 func spoolExportCommand(app *app) *cobra.Command {
-	return &cobra.Command{
+	var destination string
+	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Print all that the broker hasn't confirmed, as JSON lines",
 		Long: `Each line is a message with its topic, payload and headers, and a state: waiting, rejected
@@ -36,9 +37,11 @@ by the broker, refused by an MES, conflict, or unreadable with its bytes. The sp
 			if err != nil {
 				return err
 			}
-			return bridge.Export(cmd.Context(), cfg, app.log, app.stdout)
+			return bridge.Export(cmd.Context(), cfg, app.log, destination, app.stdout)
 		},
 	}
+	cmd.Flags().StringVar(&destination, "destination", "", "print what the destination of this `NAME` lacks (default uns, or without it the first)")
+	return cmd
 }
 
 func spoolRetryCommand(app *app) *cobra.Command {

@@ -34,6 +34,7 @@ func printStatus(w io.Writer, report verdict.Report) error {
 	p.row("  safe", p.Verdict.Safe.Word+". "+p.Verdict.Safe.Reason)
 	p.sources()
 	p.spoolAndUNS()
+	p.destinations()
 	p.gaps()
 	p.flows()
 	p.notes()
@@ -113,6 +114,18 @@ func (p statusText) spoolAndUNS() {
 	p.row("Gaps", cmp.Or(tallyText(p.GapsByCause), "none")+" since the start")
 }
 
+func (p statusText) destinations() {
+	if len(p.Destinations) < 2 {
+		return
+	}
+	p.row()
+	p.row("DESTINATION", "STATE", "BACKLOG", "VALUES/S", "GAPS", "BROKER")
+	for _, d := range p.Destinations {
+		p.row(d.Name, p.state(d.Connected, d.SinceMS), humanize.Comma(d.Backlog), verdict.Rate(d.ValuesPerSecond),
+			cmp.Or(tallyText(d.GapsByCause), "none"), d.Topic+" on "+strings.Join(d.Brokers, ", "))
+	}
+}
+
 func (p statusText) gaps() {
 	if len(p.Gaps) == 0 {
 		return
@@ -185,6 +198,11 @@ func (p statusText) notes() {
 	}
 	for _, warning := range p.UNS.Warnings {
 		notes = append(notes, "UNS: "+warning)
+	}
+	for _, d := range verdict.Further(p.Status) {
+		for _, warning := range d.Warnings {
+			notes = append(notes, d.Name+": "+warning)
+		}
 	}
 	if len(notes) > 0 {
 		p.row()

@@ -23,6 +23,7 @@ func tailCommand(app *app) *cobra.Command {
 	var (
 		where        unsFlags
 		since        ageFlag
+		destination  string
 		asJSON, last bool
 	)
 	cmd := &cobra.Command{
@@ -38,7 +39,8 @@ Heartbeats are shown only if it contains _heartbeat.`,
   uabridge tail oven.temperature --since 10m
   uabridge tail 'oven.*' --last
   uabridge tail '_gap.*' --since 7d --json
-  uabridge tail 'umh.v1.acme.*.press.**' --brokers umh.example:9092`,
+  uabridge tail 'umh.v1.acme.*.press.**' --brokers umh.example:9092
+  uabridge tail --brokers mqtt://broker.example:1883`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,7 +48,7 @@ Heartbeats are shown only if it contains _heartbeat.`,
 			if err != nil {
 				return cli.Usage(err)
 			}
-			options, err := where.options(app)
+			read, err := where.tailSource(app, destination, time.Duration(since), last)
 			if err != nil {
 				return err
 			}
@@ -57,26 +59,23 @@ Heartbeats are shown only if it contains _heartbeat.`,
 			// Heartbeats would drown a quiet plant's values.
 			heartbeats := len(args) > 0 && strings.Contains(args[0], uns.ContractHeartbeat)
 			wanted := func(topic string) bool { return pattern.Match(topic) && (heartbeats || !isHeartbeat(topic)) }
-			from := time.Now().Add(-time.Duration(since))
 			if !last {
-				return follow(cmd.Context(), options, from, wanted, show)
+				return follow(cmd.Context(), read, wanted, show)
 			}
-			if since == 0 {
-				from = time.Time{}
-			}
-			return app.showCurrent(cmd.Context(), options, from, wanted, show)
+			return app.showCurrent(cmd.Context(), read, wanted, show)
 		},
 	}
 	where.add(cmd)
+	cmd.Flags().StringVar(&destination, "destination", "", "read the MQTT destination of this `NAME` (default uns, or without it the first)")
 	cmd.Flags().Var(&since, "since", "begin with what was sent this long ago, such as 10m or 2d")
 	cmd.Flags().BoolVar(&last, "last", false, "print each topic's current value, then exit")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line, with the headers")
 	return cmd
 }
 
-func follow(ctx context.Context, o uns.Options, from time.Time, wanted func(string) bool, show func(uns.Message) error) error {
+func follow(ctx context.Context, read readUNS, wanted func(string) bool, show func(uns.Message) error) error {
 	var repeats audit.Repeats
-	err := uns.Read(ctx, o, from, time.Time{}, func(m uns.Message) error {
+	err := read(ctx, func(m uns.Message) error {
 		if !wanted(m.Topic) || repeats.Seen(m) {
 			return nil
 		}
@@ -88,9 +87,9 @@ func follow(ctx context.Context, o uns.Options, from time.Time, wanted func(stri
 	return err
 }
 
-func (a *app) showCurrent(ctx context.Context, o uns.Options, from time.Time, wanted func(string) bool, show func(uns.Message) error) error {
+func (a *app) showCurrent(ctx context.Context, read readUNS, wanted func(string) bool, show func(uns.Message) error) error {
 	var current audit.Current
-	err := uns.Read(ctx, o, from, logEnd, a.withProgress(func(m uns.Message) error {
+	err := read(ctx, a.withProgress(func(m uns.Message) error {
 		if !wanted(m.Topic) {
 			return nil
 		}

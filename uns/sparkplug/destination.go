@@ -57,15 +57,12 @@ func New(o Options) *Destination {
 	d := &Destination{link: mqttlink.New(o.Broker), turn: mqttlink.NewTurn()}
 	d.hosts.wake, d.hosts.pace = make(chan struct{}, 1), slowestPace
 	if o.PrimaryHost != "" {
-		d.hosts.primary = StateTopic(o.PrimaryHost)
+		d.hosts.primary = stateTopic(o.PrimaryHost)
 	}
 	d.node = node{model: model{location: o.Location, devices: map[string]*device{}}, group: o.Group, id: o.Node, plant: o.Plant}
 	d.historyAfter.Store(new(time.Time))
 	return d
 }
-
-// StateTopic is where a host application says whether it is online.
-func StateTopic(host string) string { return "spBv1.0/STATE/" + host }
 
 // Resume is part of uns.Destination.
 func (d *Destination) Resume(state []byte) { d.hosts.resume(state) }

@@ -112,7 +112,7 @@ func (r *rig) wentBack(least time.Duration) {
 }
 
 func (r *rig) state(online bool, ms int) {
-	r.broker.Publish(mqtttest.Message{Topic: StateTopic("host"), Retain: true, Payload: fmt.Appendf(nil, `{"online":%t,"timestamp":%d}`, online, ms)})
+	r.broker.Publish(mqtttest.Message{Topic: stateTopic("host"), Retain: true, Payload: fmt.Appendf(nil, `{"online":%t,"timestamp":%d}`, online, ms)})
 }
 
 func (r *rig) command(topic string, p point) {

@@ -1,6 +1,7 @@
 package sparkplug
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/uabridge/uabridge/uns"
+	"github.com/uabridge/uabridge/uns/mqtt"
 )
 
 // How far back the node goes, from when it last heard the broker.
@@ -183,13 +185,29 @@ func (h *hosts) currentPace() int {
 	return min(h.pace<<min(time.Since(h.pacedAt)/calmTime, 8), fastestPace)
 }
 
+// stateTopic is where a host application says whether it is online.
+func stateTopic(host string) string { return "spBv1.0/STATE/" + host }
+
+type hostState struct {
+	Online    *bool
+	Timestamp int64
+}
+
+// HostOnline returns what the broker retains of a host application's STATE.
+func HostOnline(ctx context.Context, o mqtt.Options, host string) (online, known bool, err error) {
+	err = mqtt.Retained(ctx, o, []string{stateTopic(host)}, func(m uns.Message) error {
+		var state hostState
+		known = json.Unmarshal(m.Payload, &state) == nil && state.Online != nil
+		online = known && *state.Online
+		return nil
+	})
+	return online, known, err
+}
+
 // receiveState passes over a STATE that is older than the last online one, as the specification
 // asks. The first on a connection is the retained one, and always counts.
 func (h *hosts) receiveState(payload []byte, log func(string)) {
-	var state struct {
-		Online    *bool
-		Timestamp int64
-	}
+	var state hostState
 	if json.Unmarshal(payload, &state) != nil || state.Online == nil {
 		log(`the primary host's STATE isn't that of Sparkplug 3.0, {"online":…,"timestamp":…}`)
 		return

@@ -126,8 +126,8 @@ func (d *Destination) publish(ctx context.Context, conn *mqttlink.Conn, evenIfEm
 		conn.Close(true) // a sequence number is missing
 		err = d.link.Explain(outcome.Refused[0])
 	}
-	if refusal, ok := errors.AsType[*mqttlink.Refusal](err); ok && !refusal.Final() {
-		err = fmt.Errorf("%w; the bridge publishes under spBv1.0/%[2]s/ and uabridge/%[2]s/", err, n.group)
+	if err != nil && !d.permitted && ctx.Err() == nil { // some brokers hang up on a forbidden topic
+		err = fmt.Errorf("%w; also check that this user may publish under spBv1.0/%[2]s/ and uabridge/%[2]s/", err, n.group)
 	}
 	n.packets.Reset()
 	if err == nil && !d.permitted {
@@ -197,7 +197,7 @@ func (d *Destination) session(ctx context.Context) (*mqttlink.Conn, error) {
 	}
 	if h.locked(func() { online = h.online }); h.primary != "" && !online {
 		return nil, d.link.Explain(fmt.Errorf("the primary host %q is offline: start it, or check primary_host",
-			strings.TrimPrefix(h.primary, StateTopic(""))))
+			strings.TrimPrefix(h.primary, stateTopic(""))))
 	}
 	return conn, nil
 }

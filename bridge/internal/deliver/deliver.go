@@ -36,6 +36,7 @@ type Deliverer struct {
 	spool     *spool.Spool
 	reader    *spool.Reader
 	link      *link
+	settings  atomic.Pointer[settings]
 	finishing atomic.Bool
 	lastBeat  int64 // the timestamp of the last heartbeat; the urgent lane's
 }
@@ -47,9 +48,30 @@ func New(sp *spool.Spool, reader *spool.Reader, log zerolog.Logger) *Deliverer {
 
 // Options are what one run works with.
 type Options struct {
-	Config      *config.Config
+	Config      *config.Config       // nil keeps what Configure took
+	To          config.Destination   // for its filter
 	Destination uns.Destination      // Run closes it
 	Status      func() status.Status // of the bridge, for heartbeats
+}
+
+// settings are what a reload can change while the connection stands.
+type settings struct {
+	*config.Config
+	locations map[string]bool
+	replaced  context.Context // ends when there are newer ones
+	replace   context.CancelFunc
+}
+
+// Configure takes a new configuration, also during a run, which then sends heartbeats at once.
+func (d *Deliverer) Configure(cfg *config.Config) {
+	s := &settings{Config: cfg, locations: map[string]bool{}}
+	s.replaced, s.replace = context.WithCancel(context.Background())
+	for _, at := range placesOf(cfg, "") {
+		s.locations[at.location] = true
+	}
+	if old := d.settings.Swap(s); old != nil {
+		old.replace()
+	}
 }
 
 // run is what the two lanes share.
@@ -61,8 +83,14 @@ type run struct {
 
 // Run delivers until ctx ends or the spool fails. One may run at a time.
 func (d *Deliverer) Run(ctx context.Context, o Options) error {
+	if o.Config != nil {
+		d.Configure(o.Config)
+	}
 	r := &run{Deliverer: d, Options: o}
 	defer d.link.use(o.Destination)()
+	if err := r.noteFilter(ctx); err != nil {
+		return err
+	}
 	o.Destination.Resume(d.reader.State())
 	values, urgent := newValueLane(r), newUrgentLane(r)
 
@@ -161,12 +189,15 @@ func (r *run) send(ctx context.Context, lane lane, batch uns.Batch, storeState b
 
 // resend does what the destination asks for. Both lanes have stopped.
 func (r *run) resend(ctx context.Context, asked *uns.Resend) error {
-	if asked.Lost {
+	switch {
+	case asked.Doubted:
+		r.link.log.Info().Msg(asked.Reason + ": sending the last values again")
+	case asked.Lost:
 		r.link.log.Warn().Msg(asked.Reason + ": sending again what the spool still has")
-	} else {
+	default:
 		r.link.log.Debug().Msg(asked.Reason)
 	}
-	err := r.reader.Resend(ctx, spool.Resend{Lost: asked.Lost, Since: asked.SinceMS, New: asked.New, State: asked.State})
+	err := r.reader.Resend(ctx, spool.Resend{Lost: asked.Lost, Doubted: asked.Doubted, Since: asked.SinceMS, New: asked.New, State: asked.State})
 	if err != nil {
 		return fmt.Errorf("go back in the spool: %w", err)
 	}

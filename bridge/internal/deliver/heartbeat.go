@@ -19,7 +19,7 @@ import (
 func (u *urgentSender) sendHeartbeats(ctx context.Context) error {
 	u.reader.CopyEvery(copyEvery)
 	spans := map[string]spool.Span{}
-	for _, source := range u.Config.Sources {
+	for _, source := range u.current.Sources {
 		spans[source.Name] = u.reader.Complete(source.Name)
 	}
 	for more := true; more; {
@@ -37,7 +37,7 @@ func (u *urgentSender) sendHeartbeats(ctx context.Context) error {
 	}
 	// If they told of an outage that they have just ended, the next ones follow at once.
 	if connected || !u.link.connected() {
-		u.beatDue = began.Add(u.Config.Heartbeat)
+		u.beatDue = began.Add(u.current.Heartbeat)
 	}
 	return nil
 }
@@ -49,7 +49,7 @@ func (u *urgentSender) heartbeats(spans map[string]spool.Span) (messages []*uns.
 	host, _ := os.Hostname() // it stays empty if the system has none
 	u.lastBeat = max(u.lastBeat+1, time.Now().UnixMilli())
 	common := uns.Heartbeat{
-		TimestampMS: u.lastBeat, EveryMS: u.Config.Heartbeat.Milliseconds(), Host: host, Version: st.Version,
+		TimestampMS: u.lastBeat, EveryMS: u.current.Heartbeat.Milliseconds(), Host: host, Version: st.Version,
 		Level: string(judged.Level), Backlog: u.reader.Stats().Backlog, SpoolID: u.spool.ID(),
 	}
 	if judged.Level != verdict.OK {
@@ -58,8 +58,8 @@ func (u *urgentSender) heartbeats(spans map[string]spool.Span) (messages []*uns.
 	if seconds := u.CatchUp(); seconds != nil {
 		common.CatchUpS = new(int64(math.Ceil(*seconds)))
 	}
-	for _, at := range placesOf(u.Config, "") {
-		if at.call && len(u.Config.Sources) > 0 {
+	for _, at := range placesOf(u.current.Config, "") {
+		if at.call && len(u.current.Sources) > 0 {
 			continue
 		}
 		beat := common

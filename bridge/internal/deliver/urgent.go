@@ -25,6 +25,7 @@ type urgentSender struct {
 	*run
 	batch   uns.Batch
 	beatDue time.Time
+	current *settings
 }
 
 func newUrgentLane(r *run) *urgentSender {
@@ -33,6 +34,9 @@ func newUrgentLane(r *run) *urgentSender {
 
 // send waits until something is due, and sends it.
 func (u *urgentSender) send(ctx context.Context) error {
+	if s := u.settings.Load(); s != u.current {
+		u.current, u.beatDue = s, time.Time{}
+	}
 	if u.link.silence() >= idlePing {
 		if err := u.Destination.Ping(ctx); err != nil {
 			return fromBroker(err)
@@ -43,7 +47,12 @@ func (u *urgentSender) send(ctx context.Context) error {
 	}
 	wait, cancel := context.WithTimeout(ctx, min(idlePing-u.link.silence(), time.Until(u.beatDue)))
 	defer cancel()
-	if err := u.reader.WaitUrgent(wait); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+	defer context.AfterFunc(u.current.replaced, cancel)()
+	err := u.reader.WaitUrgent(wait)
+	if u.current.replaced.Err() != nil {
+		return nil
+	}
+	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	if time.Now().Before(u.beatDue) {
@@ -62,7 +71,7 @@ func (u *urgentSender) sendUrgent(ctx context.Context) (moreGaps bool, err error
 	}
 	origins := u.fill(urgent)
 	c, failure := u.run.send(ctx, urgentLane, u.batch, true)
-	c = origins.translate(c)
+	c = origins.translate(c, origins[len(origins)-1]+1)
 	if c.Count > 0 {
 		u.link.noteGaps(urgent.Gaps[:min(c.Count, len(urgent.Gaps))])
 		err = u.confirm(ctx, c)
@@ -82,7 +91,7 @@ func (u *urgentSender) confirm(ctx context.Context, c spool.Confirmation) error 
 	return nil
 }
 
-// origins says for each message of a batch which gap or message of the spool it is.
+// origins says for each message of a batch which value, gap or message of the spool it is.
 type origins []int
 
 func (u *urgentSender) fill(urgent spool.Urgent) (from origins) {
@@ -92,7 +101,7 @@ func (u *urgentSender) fill(urgent spool.Urgent) (from origins) {
 			from = append(from, i)
 			continue
 		}
-		for m := range Announcements(u.Config, urgent.Gaps[i]) {
+		for m := range Announcements(u.current.Config, urgent.Gaps[i]) {
 			u.batch.Add(m)
 			from = append(from, i)
 		}
@@ -100,9 +109,9 @@ func (u *urgentSender) fill(urgent spool.Urgent) (from origins) {
 	return from
 }
 
-// translate counts a gap only when all its messages are done.
-func (from origins) translate(c spool.Confirmation) spool.Confirmation {
-	done := spool.Confirmation{Count: from[len(from)-1] + 1}
+// translate counts a gap only when all its messages are done. taken is how many the batch stands for.
+func (from origins) translate(c spool.Confirmation, taken int) spool.Confirmation {
+	done := spool.Confirmation{Count: taken}
 	if c.Count < len(from) {
 		done.Count = from[c.Count]
 	}

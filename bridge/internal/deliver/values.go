@@ -15,28 +15,32 @@ const roundValues = 8192
 // valueSender sends the backlog, oldest first, and copies of current values.
 type valueSender struct {
 	*run
-	batch     uns.Batch
-	message   uns.Outgoing
-	locations map[string]bool
-	limit     int
-	brake     *brake // nil if no machine waits
+	batch   uns.Batch
+	message uns.Outgoing
+	filter  *filter
+	added   origins // of the batch, if the filter passes over any
+	current *settings
+	limit   int
+	brake   *brake // nil if no machine waits
 }
 
 func newValueLane(r *run) *valueSender {
-	v := &valueSender{run: r, batch: r.Destination.NewBatch(false), locations: map[string]bool{}, limit: roundValues}
-	for _, at := range placesOf(r.Config, "") {
-		v.locations[at.location] = true
-	}
-	if needsBrake(r.Config) {
+	return &valueSender{run: r, batch: r.Destination.NewBatch(false), filter: newFilter(r.To, r.spool)}
+}
+
+func (v *valueSender) configure(s *settings) {
+	if v.current, v.limit, v.brake = s, roundValues, nil; needsBrake(s.Config) {
 		v.limit, v.brake = brakedValues, &brake{}
 	}
-	return v
 }
 
 // send sends as much as suits the link, and only then lets the spool pass it.
 func (v *valueSender) send(ctx context.Context) error {
+	if s := v.settings.Load(); s != v.current {
+		v.configure(s)
+	}
 	if copies := v.reader.NextCopies(min(v.limit, v.batch.Room()), v.isCurrent); len(copies) > 0 {
-		c, err := v.sendValues(ctx, copies, true)
+		c, _, err := v.sendValues(ctx, copies, true)
 		v.reader.ConfirmCopies(c.Count) // a rejected copy is no loss
 		return err
 	}
@@ -48,12 +52,12 @@ func (v *valueSender) send(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	c, failure := v.sendValues(ctx, values, false)
+	c, delivered, failure := v.sendValues(ctx, values, false)
 	if c.Count > 0 {
 		err = v.reader.Confirm(ctx, c)
 	}
 	backlog := v.reader.Stats().Backlog
-	v.link.noteDelivered(c.Count-len(c.Rejected), backlog)
+	v.link.noteDelivered(delivered, backlog)
 	switch {
 	case v.brake == nil:
 	case failure != nil:
@@ -64,19 +68,34 @@ func (v *valueSender) send(ctx context.Context) error {
 	return cmp.Or(err, failure)
 }
 
-func (v *valueSender) sendValues(ctx context.Context, values []spool.Stored, copies bool) (spool.Confirmation, error) {
-	for i := 0; i < len(values) && v.batch.Room() > 0; i++ {
-		topic := v.spool.Topic(values[i].Topic)
-		SetValue(&v.message, &topic, &values[i], copies)
+// sendValues returns what the spool may be told, which includes the values that the filter passed over.
+func (v *valueSender) sendValues(ctx context.Context, values []spool.Stored, copies bool) (c spool.Confirmation, delivered int, err error) {
+	taken, filters := 0, v.To.Filters()
+	for v.added = v.added[:0]; taken < len(values) && v.batch.Room() > 0; taken++ {
+		topic := v.spool.Topic(values[taken].Topic)
+		if filters {
+			if !v.filter.selects(values[taken].Topic, &topic) {
+				continue
+			}
+			v.added = append(v.added, taken)
+		}
+		SetValue(&v.message, &topic, &values[taken], copies)
 		v.batch.Add(&v.message)
 	}
 	v.message = uns.Outgoing{} // or it would hold a large value
-	return v.run.send(ctx, valuesLane, v.batch, true)
+	if filters && len(v.added) == 0 {
+		return spool.Confirmation{Count: taken}, 0, nil
+	}
+	c, err = v.run.send(ctx, valuesLane, v.batch, true)
+	if delivered = c.Count - len(c.Rejected); filters {
+		c = v.added.translate(c, taken)
+	}
+	return c, delivered, err
 }
 
 // isCurrent reports whether a consumer that starts now should find a topic's latest value.
 func (v *valueSender) isCurrent(t spool.Topic) bool {
-	return v.locations[t.Location] && (t.Kind != spool.KindValue || !IsRemoved(v.spool, t))
+	return v.current.locations[t.Location] && (t.Kind != spool.KindValue || !IsRemoved(v.spool, t))
 }
 
 // IsRemoved reports whether a topic's tag has the quality Removed.

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 
 	"github.com/uabridge/uabridge/bridge/config"
@@ -24,17 +25,38 @@ type line struct {
 	AsideMS int64             `json:"set_aside_ms,omitempty"`
 }
 
-// Write changes nothing in the spool.
-func Write(out io.Writer, cfg *config.Config, sp *spool.Spool) error {
+// find returns the reader of the destination of that name. For "" that is the spool's first, whatever
+// the configuration has come to say since the bridge last ran.
+func find(cfg *config.Config, sp *spool.Spool, name string) (*spool.Reader, config.Destination, error) {
+	to, err := cfg.Destination(name)
+	if first := sp.Readers()[0]; name == "" && to.Reader() != first {
+		return sp.Reader(first), config.Destination{}, nil
+	}
+	reader := sp.Reader(to.Reader())
+	if err == nil && reader == nil {
+		err = fmt.Errorf("the bridge hasn't run with the destination %s yet, so that has no backlog", name)
+	}
+	return reader, to, err
+}
+
+// Write gives the backlog of a destination, or of the first for "". It changes nothing in the spool.
+func Write(out io.Writer, cfg *config.Config, sp *spool.Spool, destination string) error {
+	reader, to, err := find(cfg, sp, destination)
+	if err != nil {
+		return err
+	}
+	selects := deliver.Selector(to, sp)
 	buffered := bufio.NewWriterSize(out, 64<<10)
 	encoder := json.NewEncoder(buffered)
 	encoder.SetEscapeHTML(false)
-	err := sp.Export(func(e spool.Exported) error {
+	err = reader.Export(func(e spool.Exported) error {
 		l := line{State: "waiting"}
 		if e.Rejected {
 			l = line{State: "rejected", Reason: e.Reason, AsideMS: e.Time}
 		}
 		switch {
+		case e.Value != nil && !selects(e.Value.Topic, &e.Topic):
+			return nil
 		case e.Value != nil:
 			var m uns.Outgoing
 			deliver.SetValue(&m, &e.Topic, e.Value, false)

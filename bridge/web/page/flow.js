@@ -14,12 +14,15 @@ export function showFlow(status, current) {
   /** @type {Pill} */
   const state = current ? pill : () => pill("unknown", "Unknown");
   const arriving = status.collecting && (status.sources ?? []).some((source) => source.connected);
+  const several = (status.destinations ?? []).length > 1;
+  const delivering = (status.destinations ?? []).filter((to) => to.connected);
   fill(find("#flow"),
     sources(status, state),
     pipe(current, arriving, status.spool.values_per_second),
     spool(status, state),
-    pipe(current, status.delivering, status.uns.values_per_second),
-    uns(status, state));
+    pipe(current, several ? delivering.length > 0 : status.delivering,
+      several ? Math.max(0, ...delivering.map((to) => to.values_per_second)) : status.uns.values_per_second),
+    several ? destinations(status, state) : uns(status, state));
 }
 
 /**
@@ -108,4 +111,23 @@ function uns(status, state) {
     html("div", "foot",
       ...(uns.warnings ?? []).map((text) => html("p", "note", text)),
       small(`${uns.topic} on ${(uns.brokers ?? []).join(", ")}`)));
+}
+
+/**
+ * @param {Status} status
+ * @param {Pill} state
+ * @returns {Element}
+ */
+function destinations(status, state) {
+  const all = status.destinations ?? [];
+  const up = all.filter((to) => to.connected);
+  const level = !up.length || all.some((to) => to.unsafe) ? "problem" : up.length < all.length ? "warning" : "ok";
+  return stage("Destinations", state(level, `${up.length} of ${all.length} delivering`),
+    ...all.flatMap((to) => [
+      html("p", to.connected && !to.unsafe ? "source ok" : "source problem",
+        html("b", "", to.name),
+        html("span", "", to.connected ? `${number(to.values_per_second)}/s` : `down${since(status, to.since_ms)}`)),
+      small(`${count(to.backlog, "value")} waiting`, `${to.topic} on ${(to.brokers ?? []).join(", ")}`),
+      ...(to.warnings ?? []).map((text) => html("p", "note", text)),
+    ]));
 }

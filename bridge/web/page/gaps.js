@@ -29,7 +29,9 @@ const causes = {
  * @returns {void}
  */
 export function showGaps(status) {
-  const gaps = status.gaps ?? [];
+  const further = (status.destinations ?? []).slice(1);
+  const gaps = [...(status.gaps ?? []), ...further.flatMap((to) => (to.gaps ?? []).map((gap) => ({ ...gap, destination: to.name })))];
+  if (further.length) gaps.sort((a, b) => a.until_ms - b.until_ms);
   const summary = gaps.length ? count(gaps.length, "announced gap") : `None in the ${span(status.uptime_seconds)} since the start`;
   fill(find("#gaps"),
     html("header", "", html("h2", "", "Gaps"), html("p", "legend", summary)),
@@ -65,10 +67,10 @@ function timeline(gaps, now) {
  * @param {Gap} gap
  * @returns {Child[][]}
  */
-function row({ cause, source, from_ms: from, until_ms: until, values, tags, sent }) {
+function row({ cause, source, from_ms: from, until_ms: until, values, tags, sent, destination }) {
   return [
     [html("b", "", cause), small(Object.hasOwn(causes, cause) && causes[cause])],
-    [source || EVERY_SOURCE],
+    [source || EVERY_SOURCE, small(destination !== undefined && `only for ${destination}`)],
     from ? [moment(from), small(`for ${span(Math.ceil((until - from) / 1000))}`)] : [`until ${moment(until)}`],
     [values === null ? "Number unknown" : count(values, "value"), small(tagNames(tags))],
     [sent ? pill("ok", "Announced") : pill("warning", "Waiting")],

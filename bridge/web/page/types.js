@@ -10,7 +10,7 @@
  * @typedef {{
  *   version: string, location: string, now_ms: number, uptime_seconds: number,
  *   collecting: boolean, delivering: boolean, config: {path: string}, verdict: Verdict,
- *   sources: Source[] | null, spool: Spool, uns: UNS, gaps: Gap[] | null,
+ *   sources: Source[] | null, spool: Spool, uns: UNS, destinations: Destination[] | null, gaps: Gap[] | null,
  *   exchange: {flows: Flow[] | null, recent: Outcome[] | null, pending: number, keys: number},
  * }} Status
  */
@@ -42,10 +42,12 @@
  * }} UNS
  */
 
+/** @typedef {UNS & {name: string, kind: string, backlog: number, gaps: Gap[] | null}} Destination */
+
 /**
  * @typedef {{
  *   source: string, cause: string, from_ms: number, until_ms: number,
- *   values: number | null, tags: string[] | null, sent: boolean,
+ *   values: number | null, tags: string[] | null, sent: boolean, destination?: string,
  * }} Gap
  */
 

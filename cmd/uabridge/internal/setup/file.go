@@ -30,12 +30,7 @@ location: ${location}
 # The spool and the certificates. A relative path starts at this file's folder.
 data_dir: ${data_dir}
 
-uns:
-  brokers:${brokers}
-  # tls: {ca_file: broker-ca.pem}
-  # sasl: {mechanism: scram-sha-512, username: bridge, password_file: broker.password}
-
-spool:
+${destinations}spool:
   # While the broker is away, values wait here. Past this size the oldest are deleted.
   max_size: 2GiB${http}
 
@@ -103,10 +98,7 @@ func absolutePath(path string) string {
 
 // render writes the configuration, with stand-ins for what hasn't been answered yet.
 func (s *setup) render(passwordFile string, draft bool) []byte {
-	brokers, picks := s.Brokers, s.picks
-	if len(brokers) == 0 {
-		brokers = []string{"umh.example"}
-	}
+	picks := s.picks
 	if len(picks)+len(s.machines) == 0 {
 		picks = []pick{{place: place{Node: opcua.Node{ID: opcua.ObjectsFolder()}}, name: "Objects"}}
 	}
@@ -114,10 +106,7 @@ func (s *setup) render(passwordFile string, draft bool) []byte {
 	parts := map[string]string{
 		"location": yamlValue(cmp.Or(s.Location, "acme")), "data_dir": yamlValue(s.DataDir), "name": yamlValue(name),
 		"product": term.Safe(s.product), "access": s.access(passwordFile),
-		"tags": renderTags(name, picks), "machines": renderMachines(s.machines, draft),
-	}
-	for _, broker := range brokers {
-		parts["brokers"] += "\n    - " + yamlValue(broker)
+		"destinations": s.renderDestinations(), "tags": renderTags(name, picks), "machines": renderMachines(s.machines, draft),
 	}
 	if s.Listen != "" {
 		parts["http"] = "\n\nhttp:\n  listen: " + yamlValue(s.Listen)

@@ -35,6 +35,7 @@ type Options struct {
 	ServerCertificate      string // a file
 	Name, Location, Listen string
 	DataDir                string
+	Sparkplug, PrimaryHost string // the first as GROUP/NODE
 	Brokers, Folders       []string
 	Machines               []string // each as LOCATION=FOLDER
 	Force                  bool     // replace existing files without asking
@@ -42,9 +43,10 @@ type Options struct {
 
 // Result describes the configuration that was written.
 type Result struct {
-	Path        string
-	TopicPrefix string
-	ForService  bool // the packaged service can run it as it is
+	Path          string
+	TopicPrefix   string
+	OnlySparkplug bool // which tail can't read
+	ForService    bool // the packaged service can run it as it is
 }
 
 // setup is one run: the Options, filled up with the answers.
@@ -74,7 +76,7 @@ func Run(ctx context.Context, o Options, prompt cli.Prompt) (Result, error) {
 		prefix += "." + s.Name
 	}
 	return Result{
-		Path: s.Path, TopicPrefix: prefix,
+		Path: s.Path, TopicPrefix: s.topicPrefix(prefix), OnlySparkplug: s.Sparkplug != "" && !s.hasKafka(),
 		ForService: s.DataDir == ServiceDataDir && filepath.Clean(s.Path) == filepath.Join(ServiceConfigDir, defaultFile),
 	}, err
 }
@@ -106,6 +108,9 @@ func (s *setup) checkFlags() error {
 			return fmt.Errorf("--machine %s: write LOCATION=FOLDER, such as line1.press=Hall/Press1", flag)
 		}
 		s.machines = append(s.machines, machine{location: strings.TrimSpace(location)})
+	}
+	if err := s.checkSparkplug(); err != nil {
+		return err
 	}
 	switch err := s.validate(); {
 	case err != nil || s.Interactive():
@@ -189,7 +194,7 @@ func (s *setup) askPlace(ctx context.Context) (err error) {
 			s.validated(func(location string) { s.Location = location }, "acme.cologne.press"))
 	}
 	if err == nil && len(s.Brokers) == 0 {
-		_, err = s.Ask(ctx, "The Kafka broker, as HOST:PORT", "",
+		_, err = s.Ask(ctx, "The Kafka broker, as HOST:PORT, or the MQTT broker, as mqtt://HOST:PORT", "",
 			s.validated(func(list string) { s.Brokers = strings.Split(strings.ReplaceAll(list, ", ", ","), ",") }, "umh.example:9092"))
 	}
 	return err
