@@ -36,6 +36,7 @@ var scenarios = []scenario{
 	{name: "rate", title: "The highest rate that is kept up with", run: rate},
 	{name: "scale", title: "Ten times the tags or the rate, and encryption", run: scale},
 	{name: "kafka", title: "With the brokers of -brokers", run: kafka},
+	{name: "mqtt", title: "Into Mosquitto, and beside Kafka", run: mosquitto},
 	{name: "latency", title: "From the server to a consumer, at 10,000 values a second", run: latency},
 	{name: "reply", title: "From a machine's trigger to the MES's reply", run: reply},
 	{name: "slowdisk", title: "Ten sources on a disk whose syncs take 20 ms", run: slowDisk},

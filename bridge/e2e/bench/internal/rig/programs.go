@@ -92,6 +92,7 @@ func (r *Rig) configure() error {
 		"Location": location, "Endpoints": r.endpoints, "Tags": r.plant.tags, "Interval": r.Interval,
 		"Encrypted": r.Encrypted, "Fingerprint": hex.EncodeToString(fingerprint[:]),
 		"Brokers": r.broker.Brokers, "Topic": r.broker.Topic, "HTTP": r.http, "Station": r.machine.yaml,
+		"NoKafka": r.NoKafka, "MQTT": r.MQTT, "Sparkplug": r.Sparkplug, "Mosquitto": r.mosquitto,
 		"Disk": r.Program.Name == TelegrafDisk.Name, "Machines": r.Machines, "Listed": r.Listed,
 	}), file.Close())
 }

@@ -33,6 +33,10 @@ type Setup struct {
 	Listed   bool          // uabridge gets a tag file with every node id, in place of a folder
 	Brokers  []string      // real ones, in place of the embedded broker
 
+	MQTT, Sparkplug int           // destinations of uabridge, on one Mosquitto
+	RoundTrip       time.Duration // to that
+	NoKafka         bool          // it has only those
+
 	Encrypted bool // Basic256Sha256 with SignAndEncrypt, for uabridge
 	Cabled    bool // the way to the first server can be cut
 	Timed     bool // Latencies can be called
@@ -56,6 +60,7 @@ type Rig struct {
 	checker   *promise.Checker
 	following bool
 	endpoints []string
+	mosquitto string // its address
 	http      string // where uabridge serves its status
 	program   *process
 }
@@ -81,7 +86,7 @@ func New(ctx context.Context, s Setup) (*Rig, error) {
 	}
 	r := &Rig{Setup: s, dir: dir, checker: promise.New()}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
-	for _, start := range []func(){r.startPlant, r.startStation, r.startBroker, r.layCables} {
+	for _, start := range []func(){r.startPlant, r.startStation, r.startBroker, r.startMosquitto, r.layCables} {
 		if start(); r.ctx.Err() != nil {
 			return nil, r.Close()
 		}

@@ -1,9 +1,19 @@
 location: {{.Location}}
 data_dir: data
 http: {listen: "{{.HTTP}}"}
+{{- if not .NoKafka}}
 uns:
   brokers: {{json .Brokers}}
   topic: {{.Topic}}
+{{- end}}
+mqtt:
+{{- range $i := .MQTT}}
+  - {name: mqtt{{$i}}, broker: "mqtt://{{$.Mosquitto}}"}
+{{- end}}
+sparkplug:
+{{- range $i := .Sparkplug}}
+  - {name: sparkplug{{$i}}, broker: "mqtt://{{$.Mosquitto}}", group: bench, node: node{{$i}}}
+{{- end}}
 sources:
 {{- range $i, $endpoint := .Endpoints}}
   - name: {{source $i}}
