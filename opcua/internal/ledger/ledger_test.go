@@ -166,6 +166,23 @@ func TestAServerThatQueuesEveryChangeMakesAnyFullQueueAGapAndShortensTheHold(t *
 	s.expect(21_800, "server_overflow 1800..22000 in 20200 [a]")
 }
 
+func TestABurstThatFillsAQueueFasterThanItIsSampledIsAGap(t *testing.T) {
+	t.Run("among slow changes", func(t *testing.T) {
+		s := newScript(t, tenDeep)
+		s.send(1000, "a")
+		s.send(500, "a")
+		s.send(100, strings.Repeat("a", 10))
+		s.expect(1400, "server_overflow 1300..1600 in 300 [a]")
+	})
+	t.Run("late in the hold", func(t *testing.T) {
+		s := newScript(t, grant{queue: 122, sampling: 1000, publishing: 1000, keepAlive: 1000})
+		s.send(1000, "a")
+		s.restart(110_000, 0)
+		s.sendLate(0, strings.Repeat("a", 122), false)
+		s.expect(109_000, "server_overflow -1000..111000 in 112000 [a]")
+	})
+}
+
 func TestTheOverflowBitAddsAGapFromTheLastEmptyQueueWhereverItStands(t *testing.T) {
 	s := newScript(t, tenDeep)
 	s.send(100, "a")

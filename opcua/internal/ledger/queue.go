@@ -150,13 +150,16 @@ func (s *Subscription) unattended(r Response) (length int64, missedCycle bool) {
 
 // judgeQueues finds the items whose queues may have run over in so long a time.
 func (s *Subscription) judgeQueues(unattended int64, missedCycle bool) {
+	passed := s.ledger.now.since(s.mark.Drained)
 	for _, d := range s.delivering {
 		s.mark.Carried = max(s.mark.Carried, s.carried+d.count)
 		if s.carried+d.count < d.Queue {
 			continue
 		}
 		lasts := d.Sampling * int64(d.Queue)
-		if s.ledger.state.Unsampled || lasts == 0 || unattended > lasts && (missedCycle || lasts < s.publishing) {
+		// Sampling doesn't explain so many, with one at each end of the time.
+		rushed := d.count >= d.Queue && (int64(d.count)-2)*d.Sampling > passed
+		if s.ledger.state.Unsampled || lasts == 0 || rushed || unattended > lasts && (missedCycle || lasts < s.publishing) {
 			s.Overflow(d.Item, d.key)
 		}
 	}
