@@ -95,6 +95,7 @@ func (l *Ledger) Overflowing() bool {
 // item may have delivered as many values as the busiest one had.
 func (l *Ledger) Resume(mark Mark) *Subscription {
 	s := &Subscription{ledger: l, mark: mark, carried: mark.Carried, losing: slices.Clone(l.state.Losses)}
+	s.parts.open = mark.Carried > 0
 	l.subscriptions = append(l.subscriptions, s)
 	if l.complete == (Moment{}) {
 		l.complete = mark.Drained

@@ -200,7 +200,18 @@ func TestValuesFromBeforeACrashCountTowardsAFullQueue(t *testing.T) {
 	s.sendLate(5000, "aaaaaa", true)
 	s.restart(100, 0)
 	s.sendLate(0, "aaaa", false)
+	s.sendLate(0, "", false)
 	s.expect(5000, "server_overflow -100..5200 in 5300 [a]")
+}
+
+func TestTheRestOfACycleThatWasHeldUpProvesNothingOfTheTimeSince(t *testing.T) {
+	s := newScript(t, tenDeep)
+	s.send(100, "ab")
+	s.sendLate(100, "a", true)
+	s.sendLate(5000, "b", false)
+	s.expect(0)
+	s.sendLate(10, strings.Repeat("a", 10), false)
+	s.expect(5010, "server_overflow 0..5210 in 5210 [a]")
 }
 
 func TestASteadyOverflowGivesOneGapAtOnceAndThenOneAMinute(t *testing.T) {

@@ -14,6 +14,7 @@ type model struct {
 	random *rand.Rand
 	grant
 	unsampled  bool // every change is queued, and each step may bring one
+	collects   bool // it empties all queues into a list, and looks at them again only when that is sent
 	perMessage int
 	now        int64
 
@@ -21,6 +22,7 @@ type model struct {
 	items     []*modelItem
 	requests  []int64 // when each waiting one was posted
 	due       bool
+	collected []*modelItem
 	lastSent  int64
 	unstored  []message // sent, and not yet taken by the bridge
 	dropped   []droppedValue
@@ -58,7 +60,7 @@ func pick[T any](r *rand.Rand, among ...T) T { return among[r.IntN(len(among))] 
 
 func newModel(t *testing.T, seed uint64) *model {
 	r := rand.New(rand.NewPCG(seed, 0))
-	m := &model{t: t, random: r, unsampled: r.IntN(4) == 0, perMessage: pick(r, 5000, 5000, 7)}
+	m := &model{t: t, random: r, unsampled: r.IntN(4) == 0, collects: r.IntN(2) == 0, perMessage: pick(r, 5000, 7, 3)}
 	m.queue, m.sampling = pick[uint32](r, 1, 2, 10, 2000), pick[int64](r, 100, 200, 1000)
 	lasts := m.sampling * int64(m.queue)
 	m.publishing = pick(r, min(lasts/2, m.sampling), m.sampling, 1000)
@@ -100,18 +102,26 @@ func (m *model) sample() {
 }
 
 func (m *model) hasValues() bool {
-	return slices.ContainsFunc(m.items, func(item *modelItem) bool { return len(item.queued) > 0 })
+	return len(m.collected) > 0 || slices.ContainsFunc(m.items, func(item *modelItem) bool { return len(item.queued) > 0 })
+}
+
+func (m *model) collect() {
+	for _, item := range m.items {
+		for ; len(item.queued) > 0 && (m.collects || len(m.collected) < m.perMessage); item.queued = item.queued[1:] {
+			m.collected = append(m.collected, item)
+		}
+	}
 }
 
 func (m *model) publish() {
 	for m.due && len(m.requests) > 0 {
 		sent := message{Response: Response{PublishMS: serverStart + m.now, Posted: ourStart + m.requests[0]}}
-		for _, item := range m.items {
-			for ; len(item.queued) > 0 && len(sent.values) < m.perMessage; item.queued = item.queued[1:] {
-				sent.values = append(sent.values, item)
-			}
+		if len(m.collected) == 0 {
+			m.collect()
 		}
-		sent.More = m.hasValues()
+		n := min(len(m.collected), m.perMessage)
+		sent.values, m.collected = m.collected[:n], m.collected[n:]
+		sent.More = len(m.collected) > 0 || !m.collects && m.hasValues()
 		m.requests, m.unstored, m.due, m.lastSent = m.requests[1:], append(m.unstored, sent), sent.More, m.now
 	}
 }

@@ -43,6 +43,7 @@ type Subscription struct {
 	carried               uint32
 	arrived               int64 // by our clock, the response that set the mark; 0 on a new connection
 	untimed               arrivals
+	parts                 parts
 	delivering            []delivery
 	losing                []*OpenGap // they end when it is next drained
 }
@@ -104,7 +105,7 @@ func (s *Subscription) Hole() { s.ledger.lose(s, MessageLost, s.complete(s.slowe
 
 // Republished ends a notification that was asked for again. It doesn't say whether more was waiting.
 func (s *Subscription) Republished(now int64) {
-	s.ledger.now = s.ledger.clock.at(now)
+	s.ledger.now, s.parts = s.ledger.clock.at(now), parts{open: true}
 	s.judgeQueues(s.ledger.now.since(s.mark.Drained), true)
 }
 
@@ -113,6 +114,7 @@ func (s *Subscription) Published(r Response) {
 	l := s.ledger
 	l.now = l.clock.read(r.PublishMS, r.Posted, r.Arrived)
 	at, drained := s.drainedAt(r)
+	at, drained = s.endPart(r, at, drained)
 	s.measureRates(drained)
 	s.judgeQueues(s.unattended(r))
 	if !drained {
