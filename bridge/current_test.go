@@ -1,6 +1,7 @@
 package bridge_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge"
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/opcua/sim"
@@ -75,6 +77,42 @@ func TestAResumedSubscriptionsConstantIsCopiedToANewLocation(t *testing.T) {
 	got := r.awaitCopy("umh.v1.moved.line1._raw.constant", r.on("_raw.constant")[0])
 	equal(t, "its location", string(got.Header("location_path")), "moved.line1")
 	r.expect("_status.connected", "true false")
+}
+
+func TestACopiedDataFolderLeavesTheFirstBoxsLocationAndValuesAlone(t *testing.T) {
+	r := newRig(t, sim.Options{}, "constant")
+	r.run("constant")
+	r.expect("_status.connected", "true")
+	r.powerCut()
+	second, err := sim.Start(sim.Options{})
+	must(t, err)
+	defer second.Close()
+	for _, node := range []sim.Node{{ID: "F", Folder: true}, {ID: "constant", Parent: "F", Value: 7}} {
+		_, err := second.Add(node)
+		must(t, err)
+	}
+	cfg := r.configAt("second")
+	cfg.Sources[0].Endpoint = second.Endpoint()
+	for range 2 { // the second start finds the folder its own
+		b, err := bridge.New(cfg, bridge.Options{Disk: r.disk})
+		must(t, err)
+		ctx, stop := context.WithCancel(t.Context())
+		ended := make(chan error)
+		go func() { ended <- b.Run(ctx) }()
+		r.last("umh.v1.second.line1._raw.constant", `"value":7`)
+		r.await("the connection", func() bool { return b.Status().Sources[0].Connected && b.Status().Delivering })
+		stop()
+		must(t, <-ended)
+	}
+	r.await("the reader", func() bool { r.mu.Lock(); defer r.mu.Unlock(); return int64(len(r.messages)) >= r.broker.End(0) })
+	r.expect("_status.connected", "true")
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.messages {
+		if m.Topic == "umh.v1.second.line1._raw.constant" {
+			contains(t, string(m.Payload), `"value":7`)
+		}
+	}
 }
 
 func TestANewTopicGetsIdenticalCopiesOfTheCurrentValues(t *testing.T) {

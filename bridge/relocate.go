@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/entry"
+	"github.com/uabridge/uabridge/bridge/internal/source"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -19,39 +21,44 @@ const locationKey = "location"
 // maxMoveBytes ends a commit of moved values.
 const maxMoveBytes = 1 << 20
 
-// relocate tells the UNS of the locations that cfg has left, and gives a changed location the
+// relocate tells the UNS of the locations that cfg's sources have left, and gives a changed location the
 // current values: a subscription that is resumed doesn't bring them again. It can be interrupted
 // and run again. No source may be running under a location that it changes.
 func relocate(ctx context.Context, sp *spool.Spool, cfg *config.Config) error {
-	current := map[string]bool{}
-	for _, source := range cfg.Sources {
-		for _, location := range cfg.Locations(source) {
-			current[location] = true
-		}
-	}
 	stored, err := sp.State(locationKey)
 	if err != nil {
 		return fmt.Errorf("read the last location: %w", err)
 	}
-	var (
-		c      spool.Commit
-		before = string(stored)
-		newest int64
-	)
+	before := string(stored)
+	if stored == nil {
+		before = cmp.Or(releasedLocation(sp), cfg.Location)
+	}
+	// Under another location, only the same servers count. A copied folder's belong to the first box.
+	sources, current := map[string]bool{}, map[string]bool{}
+	for _, c := range cfg.Sources {
+		unmoved, err := source.Unmoved(sp, c)
+		if err != nil {
+			return fmt.Errorf("read the last connection of %s: %w", c.Name, err)
+		}
+		sources[c.Name] = unmoved || before == cfg.Location
+		for _, location := range cfg.Locations(c) {
+			current[location] = true
+		}
+	}
+	var c spool.Commit
 	sp.EachLatest(func(t spool.Topic, latest spool.Latest) bool {
-		if t.Kind != spool.KindStatus {
-			return true
-		}
-		if stored == nil && latest.Time > newest { // format 1 has no machines, and didn't store it
-			before, newest = strings.TrimSuffix(t.Location, "."+t.Source), latest.Time
-		}
-		if !current[t.Location] && t.Contract == uns.ContractStatus && string(latest.Data) == "true" {
+		left := sources[t.Source] && strings.HasPrefix(t.Location, before+".") && !current[t.Location]
+		if left && t.Kind == spool.KindStatus && string(latest.Data) == "true" {
 			c.Entries = append(c.Entries, spool.Entry{Topic: latest.Topic, Time: max(time.Now().UnixMilli(), latest.Time+1), Data: []byte("false")})
 		}
 		return true
 	})
-	if before != "" && before != cfg.Location {
-		if err := moveCurrentValues(ctx, sp, before, cfg.Location, current); err != nil {
+	if before != cfg.Location {
+		err := moveCurrentValues(ctx, sp, func(t spool.Topic) (string, bool) {
+			place, ok := strings.CutPrefix(t.Location, before+".")
+			return cfg.Location + "." + place, ok && sources[t.Source] && current[cfg.Location+"."+place]
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -65,17 +72,30 @@ func relocate(ctx context.Context, sp *spool.Spool, cfg *config.Config) error {
 	return err
 }
 
-func moveCurrentValues(ctx context.Context, sp *spool.Spool, from, to string, current map[string]bool) (err error) {
+// releasedLocation takes the location from the newest status, for format 1, which didn't store it
+// and had no machines.
+func releasedLocation(sp *spool.Spool) (location string) {
+	var newest int64
+	sp.EachLatest(func(t spool.Topic, latest spool.Latest) bool {
+		if t.Kind == spool.KindStatus && latest.Time > newest {
+			location, newest = strings.TrimSuffix(t.Location, "."+t.Source), latest.Time
+		}
+		return true
+	})
+	return location
+}
+
+func moveCurrentValues(ctx context.Context, sp *spool.Spool, to func(spool.Topic) (location string, moves bool)) (err error) {
 	var (
 		c    spool.Commit
 		size int
 	)
 	sp.EachLatest(func(t spool.Topic, v spool.Latest) bool {
-		place, ok := strings.CutPrefix(t.Location, from+".")
-		if !ok || !current[to+"."+place] || t.Kind > spool.KindQuality || deliver.IsRemoved(sp, t) {
+		location, moves := to(t)
+		if !moves || t.Kind > spool.KindQuality || deliver.IsRemoved(sp, t) {
 			return true
 		}
-		t.Location = to + "." + place
+		t.Location = location
 		v, _ = sp.LatestOf(v.Topic)
 		if there, ok := sp.Latest(t.Location, t.Contract, t.Name); v.Partial || ok && there.Time >= v.Time {
 			return true

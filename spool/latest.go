@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
@@ -168,25 +167,6 @@ func (s *Spool) readLong(id TopicID) []byte {
 		return nil
 	}
 	return items[0].value
-}
-
-// Repeats reports whether the latest value of a topic's name has this original
-// time and data. It does no I/O.
-func (s *Spool) Repeats(id TopicID, original int64, data []byte) bool {
-	rows := s.topics.snapshot()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !rows.known(id) {
-		return false
-	}
-	in := rows[id].series
-	switch {
-	case !in.hasLatest() || in.original != original:
-		return false
-	case in.hash != 0:
-		return in.hash == hashOf(data)
-	}
-	return bytes.Equal(in.data, data)
 }
 
 // EachLatest visits each name's latest value until visit returns false. It does

@@ -272,7 +272,6 @@ func TestLongLatestValuesLeaveMemoryAndStayWhole(t *testing.T) {
 		for n := range slices.Values([]int{0, 19}) {
 			latest, _ := latestOf(s, n)
 			equal(t, "whole", !latest.Partial && string(latest.Data) == value(n), true)
-			equal(t, "repeats", s.Repeats(ids[n], 1, latest.Data) && !s.Repeats(ids[n], 1, append(latest.Data, '!')), true)
 		}
 	}
 }

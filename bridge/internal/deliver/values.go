@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -101,5 +102,6 @@ func (v *valueSender) isCurrent(t spool.Topic) bool {
 // IsRemoved reports whether a topic's tag has the quality Removed.
 func IsRemoved(sp *spool.Spool, t spool.Topic) bool {
 	quality, _ := sp.Latest(t.Location, uns.ContractQuality, t.Name)
-	return string(quality.Data) == `"Removed"`
+	text, _ := entry.Split(quality.Data, nil)
+	return string(text) == `"Removed"`
 }

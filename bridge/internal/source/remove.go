@@ -61,6 +61,19 @@ func (s *Source) remember(ctx context.Context, cfg config.Source) error {
 	return err
 }
 
+// Unmoved reports whether a source's last connection was from this host to the same endpoint.
+// Otherwise the data folder may be a copy, and what it has of the source another machine's.
+func Unmoved(sp *spool.Spool, cfg config.Source) (bool, error) {
+	var stored storedConnection
+	text, err := sp.State(connectionPrefix + cfg.Name)
+	if text != nil {
+		err = json.Unmarshal(text, &stored)
+	}
+	host, _ := os.Hostname()
+	_, storedHost, known := strings.Cut(stored.Box, " ")
+	return stored.Endpoint == cfg.Endpoint && (!known || storedHost == host), err
+}
+
 // Removed returns the sources that the spool remembers and that are no longer configured.
 func Removed(sp *spool.Spool, configured []config.Source) (removed []config.Source, err error) {
 	err = sp.EachState(connectionPrefix, func(key string, value []byte) error {
