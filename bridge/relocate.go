@@ -12,7 +12,6 @@ import (
 	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/bridge/internal/source"
 	"github.com/uabridge/uabridge/spool"
-	"github.com/uabridge/uabridge/uns"
 )
 
 // locationKey is the spool's state that holds the bridge's location at its last start or reload.

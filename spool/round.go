@@ -190,11 +190,13 @@ func (r *Reader) advance(n, delivered int, times extent) {
 	out.done, out.step = out.done+n, n
 	if to := out.after(out.done); !out.overtakes {
 		r.pass(&out.stretch, to)
-	} else if later(r.mark, r.ahead).before(to) {
-		// After an eviction some of them may be behind the mark. Counting too few only shows a larger backlog.
-		if r.ahead = to; unmoved {
-			r.overtaken += uint64(n)
+	} else if passed := later(r.mark, r.ahead); passed.before(to) {
+		for i := out.done - n; i < out.done; i++ {
+			if !out.after(i).before(passed) { // else an eviction has passed it
+				r.overtaken++
+			}
 		}
+		r.ahead = to
 	}
 	if unmoved {
 		out.from = r.view
