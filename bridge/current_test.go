@@ -12,6 +12,7 @@ import (
 	"github.com/uabridge/uabridge/bridge"
 	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/broker"
@@ -182,7 +183,9 @@ func TestAReloadAndAStopWorkWhileTheDiskIsFull(t *testing.T) {
 	})
 	r.set("a", 2)
 	r.await("the end of collecting", func() bool { return !r.bridge.Status().Collecting })
+	limit := time.AfterFunc(wait.Patience, func() { r.disk.SetHook(nil) })
 	r.reload()
+	equal(t, "the disk is still full", r.bridge.Status().Collecting, false)
 	r.broker.Restore()
 	r.expect("_raw.a", "0 1")
 
@@ -191,7 +194,6 @@ func TestAReloadAndAStopWorkWhileTheDiskIsFull(t *testing.T) {
 	go func() { reloaded <- r.bridge.Reload(r.configAt("moved"), nil) }()
 	r.last("umh.v1.moved.line1._heartbeat.bridge", "")
 	r.stopError = syscall.ENOSPC
-	limit := time.AfterFunc(time.Minute, func() { r.disk.SetHook(nil) })
 	r.stop()
 	equal(t, "it ended while the disk was full", limit.Stop(), true)
 	<-reloaded

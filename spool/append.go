@@ -66,7 +66,6 @@ func (s *Spool) apply(t *transaction, c *Commit, result *Result) (err error) {
 	for _, gap := range c.Gaps {
 		s.addGapForAll(gap)
 	}
-	t.state = t.state || len(c.State) > 0
 	for key, value := range c.State {
 		if value == nil {
 			t.delete(textKey(statePrefix, key))

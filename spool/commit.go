@@ -113,7 +113,7 @@ func (s *Spool) commit(build func(*transaction)) error {
 		return nil
 	}
 	witness := s.seal(t)
-	s.commitStart, s.commitState = time.Now(), t.state
+	s.commitStart, s.commitKeys = time.Now(), t.watched
 	s.mu.Unlock()
 
 	size := t.batch.Len()
@@ -161,7 +161,7 @@ func (s *Spool) publish(t *transaction, size int) {
 	}
 	s.room.count(size, t.stored)
 	took := time.Since(s.commitStart)
-	s.commitStart = time.Time{}
+	s.commitStart, s.commitKeys = time.Time{}, nil
 	s.syncs++
 	s.syncTime += (took - s.syncTime) / time.Duration(min(s.syncs, 8))
 	s.broadcast()

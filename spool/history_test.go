@@ -87,7 +87,7 @@ func TestWhatABrokerLostAndTheSpoolNoLongerHasIsAGap(t *testing.T) {
 				if values := drain(t, s); len(values) > 0 {
 					again = max(values[0].Time, again-int64(len(messages))*1000)
 				}
-				equal(t, "gaps", fmt.Sprint(len(gaps), gaps[0].Cause), "1"+spool.CauseBrokerLost)
+				equal(t, "gaps", len(gaps) == 1 && gaps[0].Cause == spool.CauseBrokerLost, true)
 				if g := gaps[0]; g.From > since || g.From < since-120_000 || g.Until < again-1000 || g.Until > again+21_000 {
 					t.Fatalf("lost since %d, sent again from %d: %+v", since, again, g)
 				}

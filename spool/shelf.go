@@ -74,7 +74,7 @@ func (w *writer) eachItem(lower, upper []byte, visit func(item) error) error {
 	for {
 		items, err := w.page(context.Background(), lower, upper)
 		if err == nil {
-			err = w.awaitSynced(lower[0])
+			err = w.awaitSynced(lower, upper)
 		}
 		if err != nil || len(items) == 0 {
 			return err
@@ -88,13 +88,13 @@ func (w *writer) eachItem(lower, upper []byte, visit func(item) error) error {
 	}
 }
 
-// awaitSynced follows a read of keys with a prefix. A commit that changes no state
-// doesn't hold up a read of state, since it may be waiting for a full disk.
-func (w *writer) awaitSynced(prefix byte) error {
+// awaitSynced follows a read of the keys in [lower, upper). A commit that changes none
+// of them doesn't hold it up, since that may be waiting for a full disk.
+func (w *writer) awaitSynced(lower, upper []byte) error {
 	w.mu.Lock()
-	unrelated := prefix == statePrefix && !w.commitState
+	changing := slices.ContainsFunc(w.commitKeys, func(key string) bool { return string(lower) <= key && key < string(upper) })
 	w.mu.Unlock()
-	if unrelated {
+	if !changing {
 		return nil
 	}
 	return w.awaitCommit(context.Background())

@@ -4,10 +4,10 @@ import "context"
 
 // State returns the synced value of a key, or nil.
 func (s *Spool) State(key string) ([]byte, error) {
-	lower := textKey(statePrefix, key)
-	items, err := s.page(context.Background(), lower, textKey(statePrefix, key+"\x00"))
+	lower, upper := textKey(statePrefix, key), textKey(statePrefix, key+"\x00")
+	items, err := s.page(context.Background(), lower, upper)
 	if err == nil {
-		err = s.awaitSynced(statePrefix)
+		err = s.awaitSynced(lower, upper)
 	}
 	if err != nil || len(items) == 0 {
 		return nil, err

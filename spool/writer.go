@@ -26,7 +26,7 @@ type writer struct {
 	changed     chan struct{} // closed and replaced when a commit ends or a ticket is settled
 	requests    []*request
 	commitStart time.Time // zero between commits
-	commitState bool      // that commit changes state
+	commitKeys  []string  // that commit's watched keys
 	syncs       int64
 	syncTime    time.Duration
 	storedMarks []byte
@@ -54,15 +54,29 @@ type transaction struct {
 	batch      *pebble.Batch
 	key, value []byte // scratch
 	stamp      stamp
-	force      bool // commit even if only the marks have changed
-	sweep      bool // free the space of what is deleted afterwards
-	state      bool // it changes state
+	force      bool     // commit even if only the marks have changed
+	sweep      bool     // free the space of what is deleted afterwards
+	watched    []string // the keys that it changes on the shelves and in the state
 	stored     int64
 }
 
 // A batch without an index returns no errors.
-func (t *transaction) set(key, value []byte) { _ = t.batch.Set(key, value, nil) }
-func (t *transaction) delete(key []byte)     { _ = t.batch.Delete(key, nil) }
+func (t *transaction) set(key, value []byte) {
+	t.watch(key)
+	_ = t.batch.Set(key, value, nil)
+}
+
+func (t *transaction) delete(key []byte) {
+	t.watch(key)
+	_ = t.batch.Delete(key, nil)
+}
+
+func (t *transaction) watch(key []byte) {
+	switch key[0] {
+	case refusedPrefix, outboxPrefix, rejectedPrefix, statePrefix, unreadablePrefix:
+		t.watched = append(t.watched, string(key))
+	}
+}
 
 // submit returns once the request is synced. After any error but the request's
 // own, it may or may not be stored; either way apply no longer runs.
