@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/internal/watched"
 	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/bridge/verdict"
 	"github.com/uabridge/uabridge/spool"
@@ -20,7 +21,10 @@ func (u *urgentSender) sendHeartbeats(ctx context.Context) error {
 	u.reader.CopyEvery(copyEvery)
 	spans := map[string]spool.Span{}
 	for _, source := range u.current.Sources {
-		spans[source.Name] = u.reader.Complete(source.Name)
+		span, locations := u.reader.Complete(source.Name), watched.Load(u.spool, source.Name)
+		for _, location := range u.current.Locations(source) {
+			spans[location] = locations.Span(location, span)
+		}
 	}
 	for more := true; more; {
 		var err error
@@ -71,7 +75,7 @@ func (u *urgentSender) heartbeats(spans map[string]spool.Span) (messages []*uns.
 			}
 			beat.Connected, beat.IntervalMS = beat.Connected && source.Connected, source.IntervalMS
 		}
-		if span := spans[at.source]; span != (spool.Span{}) {
+		if span := spans[at.location]; span != (spool.Span{}) {
 			beat.CompleteFromMS, beat.CompleteUntilMS = &span.From, &span.Until
 		}
 		payload, _ := json.Marshal(beat) // numbers and strings can't fail

@@ -65,6 +65,8 @@ type Ingest struct {
 	shapers  tags.Shapers
 	status   status.Source // its counts and times
 	jumped   time.Time     // when the server's clock last went back
+
+	locationsStored bool // the heartbeats have the record's
 }
 
 // record is what ingest remembers of a source. Its JSON is part of the data folder's format.
@@ -73,8 +75,11 @@ type record struct {
 	FromMS    int64            `json:"from_ms"`  // where the present span starts
 	FromLag   int64            `json:"from_lag"` // the least lag then
 	Earlier   []spool.Span     `json:"earlier,omitempty"`
-	Locations []string         `json:"locations"`
-	Left      map[string]int64 `json:"left,omitempty"` // how far each former location is complete
+	Locations []string         `json:"locations"`        // that are watched
+	Gained    map[string]int64 `json:"gained,omitempty"` // since when, if no clock was set since
+	Left      map[string]int64 `json:"left,omitempty"`   // how far each former location is complete
+
+	RemovedEvents map[string]int64 `json:"removed_events,omitempty"` // since when, by location and name
 }
 
 // commit is an update on its way into the spool.
@@ -117,11 +122,18 @@ func (in *Ingest) Keep(ctx context.Context, update *opcua.Update) error {
 	if err := in.load(ctx); err != nil {
 		return err
 	}
-	c, err := in.prepare(update)
+	former, err := in.formerLocations(update)
+	if err != nil {
+		return err
+	}
+	c, err := in.prepare(update, former)
 	if err == nil && update.Empty() && c.empty() {
 		in.spool.Advance(in.name, c.Cursor.Complete)
 	} else if err == nil {
 		_, err = in.spool.Append(ctx, c.Commit)
+	}
+	if err == nil {
+		err = in.storeLocations(ctx)
 	}
 	in.finish(c, err)
 	if err != nil {
@@ -133,7 +145,7 @@ func (in *Ingest) Keep(ctx context.Context, update *opcua.Update) error {
 	return nil
 }
 
-func (in *Ingest) prepare(update *opcua.Update) (*commit, error) {
+func (in *Ingest) prepare(update *opcua.Update, former map[string]int64) (*commit, error) {
 	c := &in.commit
 	clear(c.Entries)
 	*c = commit{Commit: spool.Commit{Entries: c.Entries[:0], Unreadable: update.Unreadable}, uptime: time.Since(in.started), samples: update.Samples}
@@ -157,6 +169,9 @@ func (in *Ingest) prepare(update *opcua.Update) (*commit, error) {
 	}
 	if update.Wants != nil {
 		in.addRemoved(c, update.Wants, update.Verdict.NowMS)
+	}
+	if former != nil {
+		in.gainLocations(c, update, former)
 	}
 	in.advance(c, update.Verdict)
 	in.plan.Save(c.set)
@@ -212,6 +227,7 @@ func (in *Ingest) load(ctx context.Context) error {
 	defer in.mu.Unlock()
 	in.record, in.times, in.tags, in.plan = stored, times, map[string]*tag{}, plan
 	in.span = span{claimed: in.spool.Complete(in.name), claims: 1}
+	in.locationsStored = false
 	in.loaded.Store(true)
 	return nil
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"encoding/binary"
 	"maps"
 	"slices"
 	"time"
@@ -25,6 +26,29 @@ const (
 type lags struct {
 	Least int64 `json:"least"`
 	Most  int64 `json:"most"`
+}
+
+func (in *Ingest) usualLags() lags { return *cmp.Or(in.record.Lags, &lags{}) }
+
+// A tag's lag is stored among the times, as a varint, if it isn't 0. It may first change again in a gap.
+func (in *Ingest) lagKey(t *tag) string { return timesPrefix + in.name + "/lag/" + t.key }
+
+func (in *Ingest) storedLag(t *tag) int64 {
+	lag, _ := binary.Varint(in.times[in.lagKey(t)])
+	return lag
+}
+
+func (in *Ingest) setLag(c *commit, t *tag, lag int64) {
+	if lag == t.lag {
+		return
+	}
+	var data []byte
+	if t.lag = lag; lag != 0 {
+		data = binary.AppendVarint(nil, lag)
+	}
+	key := in.lagKey(t)
+	in.times[key] = data
+	c.set(key, data)
 }
 
 // noteTime learns from a value's timestamp. The change came between two times that the server told, so
@@ -55,7 +79,8 @@ func (in *Ingest) noteTime(c *commit, t *tag, sample *opcua.Sample, ms int64) {
 		lag = most
 	}
 	in.span.lagsMoved = in.span.lagsMoved || lag != t.lag || c.uptime-t.changed > changingFor || t.changed == 0
-	t.lag, t.changed = lag, c.uptime
+	t.changed = c.uptime
+	in.setLag(c, t, lag)
 }
 
 // measureLags returns the lags of the tags that have changed lately, or nil if none has.
@@ -120,21 +145,24 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 		return spool.Span{From: gap.UntilMS - gap.LengthMS - lag, Until: latestOwn(gap.UntilMS, lag)}
 	}
 	var spans []spool.Span
-	usual, seen := cmp.Or(in.record.Lags, &lags{}), map[int64]bool{}
+	usual, seen := in.usualLags(), map[int64]bool{}
 	unknown := len(concerned) == 0
 	for _, t := range concerned {
-		if t.changed != 0 && !seen[t.lag] {
+		moved := t.claim == in.span.claims && t.before != 0
+		known := t.changed != 0 || moved && t.lag != 0
+		if known && !seen[t.lag] {
 			seen[t.lag], spans = true, append(spans, after(t.lag))
 		}
-		expected := after(t.lag)
-		if t.changed == 0 {
-			expected = spool.Span{From: after(usual.Most).From, Until: after(usual.Least).Until}
+		explains := func(lag int64) bool { return after(lag).From <= t.newest && t.newest <= after(lag).Until }
+		expected := explains(t.lag)
+		if !known {
+			expected = explains(usual.Least) || explains(usual.Most)
 		}
 		shifted := t.claim == in.span.claims && t.last-t.original > 1000
 		switch {
 		case shifted && t.changed == 0: // a restarted server may bring an old value back
 			unknown = true
-		case t.claim == in.span.claims && t.before != 0 && (t.newest < expected.From || t.newest > expected.Until):
+		case moved && !expected:
 			from := t.newest - gap.LengthMS
 			if t.before < t.newest {
 				from = max(from, t.before)

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,42 +15,6 @@ import (
 
 // removalDelay is how long before its quality Removed a tag's last values may have been given up.
 const removalDelay = 5 * time.Second
-
-// noteLocations reports whether the source has gained a location. One that it had before gets a gap for
-// the time between.
-func (in *Ingest) noteLocations(c *commit, nowMS int64) (gained bool) {
-	r := &in.record
-	if slices.Equal(r.Locations, in.settings.Locations) {
-		return false
-	}
-	for _, location := range in.settings.Locations {
-		gained = gained || !slices.Contains(r.Locations, location)
-		if leftMS, back := r.Left[location]; back {
-			c.Gaps = append(c.Gaps, spool.Gap{Location: location, Source: in.name, Cause: opcua.SubscriptionLost, From: leftMS, Until: nowMS, Values: -1})
-			delete(r.Left, location)
-		}
-	}
-	in.keepLocations(c, in.settings.Locations)
-	return gained
-}
-
-// keepLocations notes how far the source's other locations are complete.
-func (in *Ingest) keepLocations(c *commit, kept []string) {
-	r := &in.record
-	for _, location := range r.Locations {
-		if slices.Contains(kept, location) {
-			continue
-		}
-		if r.Left == nil {
-			r.Left = map[string]int64{}
-		}
-		r.Left[location] = r.FromMS
-		if in.span.claimed.From == r.FromMS {
-			r.Left[location] = in.span.claimed.Until
-		}
-	}
-	r.Locations, c.recordChanged = kept, true
-}
 
 // Leave forgets the connection of a source that has left the configuration, with the further keys. What
 // it would need on its return stays: the times that its topics have used, and how far it was complete.
@@ -92,11 +55,13 @@ func (in *Ingest) store(ctx context.Context, c *commit, add func() error) error 
 }
 
 // addRemoved gives the quality Removed to the source's topics that belong to no wanted tag.
-func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, nowMS int64) {
+func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS int64) {
 	type name struct{ location, name string }
-	wanted := map[name]*tag{}
+	wanted, events := map[name]*tag{}, map[name]bool{}
 	for key, t := range in.tags {
-		if t.listed || wants(key) {
+		if _, contract, _ := tags.SplitKey(key); contract == uns.ContractEvent {
+			events[name{t.location, t.name}] = wants(key)
+		} else if t.listed || wants(key) {
 			wanted[name{t.location, t.name}] = t
 		}
 	}
@@ -123,15 +88,18 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, nowMS int64
 		}
 		return false
 	}
-	if lag := in.record.Lags; lag != nil {
-		nowMS -= lag.Most
-	}
 	marked, locations := map[name]bool{}, map[string]bool{}
 	for _, location := range in.settings.Locations {
 		locations[location] = true
 	}
 	in.spool.EachLatest(func(topic spool.Topic, latest spool.Latest) bool {
-		if topic.Source != in.name || topic.Kind != spool.KindValue || !locations[topic.Location] || belongs(topic, latest) {
+		if topic.Source != in.name || !locations[topic.Location] {
+			return true
+		}
+		if topic.Kind == spool.KindEvent {
+			in.noteEvents(c, topic, events[name{topic.Location, topic.Name}], serverMS)
+		}
+		if topic.Kind != spool.KindValue || belongs(topic, latest) {
 			return true
 		}
 		quality, _ := in.spool.Latest(topic.Location, uns.ContractQuality, topic.Name)
@@ -148,7 +116,7 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, nowMS int64
 	}
 	for topic := range marked {
 		track := in.qualityTrack(topic.location, topic.name)
-		in.addEntry(c, track, nowMS, []byte(`"`+removed+`"`))
+		in.addEntry(c, track, serverMS-in.usualLags().Most, []byte(`"`+removed+`"`))
 		in.unloadTrack(track)
 	}
 }
@@ -175,13 +143,26 @@ func (in *Ingest) unloadTrack(t *track) {
 	}
 }
 
-// addReturn announces the time in which a tag was removed.
-func (in *Ingest) addReturn(c *commit, t *tag, removedMS, publishMS int64) {
-	if lag := in.record.Lags; lag != nil {
-		publishMS = latestOwn(publishMS, lag.Least)
+// noteEvents remembers when events were removed, which have no quality to say so, and announces their return.
+func (in *Ingest) noteEvents(c *commit, topic spool.Topic, watched bool, serverMS int64) {
+	r, key := &in.record, topic.Location+"/"+topic.Name
+	switch removedMS, gone := r.RemovedEvents[key]; {
+	case gone && watched:
+		in.addReturn(c, topic.Location, topic.Name, removedMS, serverMS)
+		delete(r.RemovedEvents, key)
+		c.recordChanged = true
+	case !gone && !watched:
+		if r.RemovedEvents == nil {
+			r.RemovedEvents = map[string]int64{}
+		}
+		r.RemovedEvents[key], c.recordChanged = serverMS-in.usualLags().Most, true
 	}
+}
+
+// addReturn announces the time in which a tag was removed.
+func (in *Ingest) addReturn(c *commit, location, name string, removedMS, serverMS int64) {
 	c.Gaps = append(c.Gaps, spool.Gap{
-		Location: t.location, Source: in.name, Cause: opcua.SubscriptionLost,
-		From: removedMS - removalDelay.Milliseconds(), Until: publishMS, Values: -1, Tags: []string{tags.Name(t.key)},
+		Location: location, Source: in.name, Cause: opcua.SubscriptionLost,
+		From: removedMS - removalDelay.Milliseconds(), Until: latestOwn(serverMS, in.usualLags().Least), Values: -1, Tags: []string{name},
 	})
 }

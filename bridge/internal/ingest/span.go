@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -27,10 +26,13 @@ func (in *Ingest) calledComplete(ms int64) bool {
 }
 
 // advance follows the ledger's mark, behind it by the lag of the changing tag that lags most. A step
-// of the server's clock or of the leading tags' starts a new span, and so does a new location.
+// of the server's clock or of the leading tags' starts a new span.
 func (in *Ingest) advance(c *commit, verdict opcua.Verdict) {
 	s, r := &in.span, &in.record
 	if verdict.CompleteMS == 0 || verdict.CompleteMS == s.serverMS {
+		return
+	}
+	if in.keepLocations(c, in.settings.Locations); len(r.Locations) == 0 && len(in.settings.Locations) > 0 {
 		return
 	}
 	if s.serverMS != 0 {
@@ -44,12 +46,13 @@ func (in *Ingest) advance(c *commit, verdict opcua.Verdict) {
 		}
 	}
 	s.serverMS = verdict.CompleteMS
-	lag := cmp.Or(r.Lags, &lags{})
+	lag := in.usualLags()
 	nowMS := latestOwn(verdict.NowMS, lag.Least)
 	// A step back that came with a restart of ours may show only here.
 	stepped := verdict.Stepped || r.FromMS-nowMS > lagError || s.claimed.From == r.FromMS && s.claimed.Until-nowMS > lagError
-	if in.noteLocations(c, nowMS) || r.FromMS == 0 || stepped || distance(lag.Least, r.FromLag) > lagError {
+	if r.FromMS == 0 || stepped || distance(lag.Least, r.FromLag) > lagError {
 		r.FromMS, r.FromLag, c.recordChanged = nowMS, lag.Least, true
+		r.Gained, in.locationsStored = nil, false // their times are by another clock
 	}
 	until := verdict.CompleteMS - lag.Most
 	switch {

@@ -1,0 +1,126 @@
+package bridge_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/opcua/sim"
+	"github.com/uabridge/uabridge/uns"
+)
+
+const (
+	machineM    = "machines: [{location: line1.m, root: {path: F}, tags: [{path: b}]}]"
+	machinesMN  = "machines: [{location: line1.m, root: {path: F}, tags: [{path: b}]}, {location: line1.n, root: {path: F}, tags: [{path: a}]}]"
+	ovensEvents = ", events: [{node: 'nsu=urn:plant;s=F', name: oven}]"
+)
+
+// awaitGapAt waits for a gap on a topic that covers a time.
+func (r *rig) awaitGapAt(topic string, at time.Time) {
+	r.t.Helper()
+	r.await("a gap that covers "+at.String(), func() bool {
+		return slices.ContainsFunc(r.on(topic), func(m uns.Message) bool { return r.covers(m, at) })
+	})
+}
+
+func (r *rig) covers(m uns.Message, at time.Time) bool {
+	var gap uns.Gap
+	must(r.t, json.Unmarshal(m.Payload, &gap))
+	return gap.FromMS <= at.UnixMilli() && at.UnixMilli() <= gap.UntilMS
+}
+
+// setAndReplace gives a tag a value that is gone again at once, and returns its time.
+func (r *rig) setAndReplace(tag string, clockOffset time.Duration) time.Time {
+	at := time.Now().Add(clockOffset)
+	must(r.t, r.plant.SetAt(tag, -1, at, sim.Good))
+	time.Sleep(2 * time.Millisecond)
+	must(r.t, r.plant.SetAt(tag, -2, time.Now().Add(clockOffset), sim.Good))
+	return at
+}
+
+func TestAMachineThatIsPutBackIsntCalledCompleteUntilItIsWatched(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	r.top, r.source = "heartbeat: 1s", machinesMN
+	r.run()
+	r.awaitComplete("n")
+	r.source = machineM
+	r.reload()
+	r.await("its item's end", func() bool { return r.plant.Stats().Items == 1 })
+	away := r.setAndReplace("a", 0)
+	r.awaitComplete("m")
+
+	r.plant.SetFaults(sim.Faults{Delay: map[string]time.Duration{"CreateMonitoredItems": time.Second}})
+	coming := make(chan time.Time, 1)
+	r.plant.OnRequest(func(service string) {
+		if service == "CreateMonitoredItems" {
+			coming <- time.Now().Add(time.Second / 2)
+		}
+	})
+	r.source = machinesMN
+	r.reload()
+	r.awaitComplete("n")
+	r.awaitGapAt("n._gap", away)
+	equal(t, "the gap lasts until it is watched", r.covers(r.on("n._gap")[0], <-coming), true)
+	for _, m := range r.on("n") {
+		var beat uns.Heartbeat
+		if strings.Contains(m.Topic, uns.ContractGap) {
+			break
+		} else if must(t, json.Unmarshal(m.Payload, &beat)); beat.CompleteUntilMS != nil && *beat.CompleteUntilMS >= away.UnixMilli() {
+			t.Fatalf("before the gap: %s", m.Payload)
+		}
+	}
+}
+
+func TestAMachineWhoseSourceIsRenamedGetsAGapForTheTimeBetween(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	r.top, r.source = "heartbeat: 1s", machineM
+	r.run()
+	r.awaitComplete("m")
+	r.stop()
+	at := r.setAndReplace("b", 0)
+	r.name = "kepware"
+	r.start()
+	r.awaitGapAt("m._gap", at)
+}
+
+func TestEventsThatAreTakenOutAndPutBackGetAGapForTheTimeBetween(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	with := r.source + ovensEvents
+	r.source = with
+	r.run("a", "b")
+	_, err := r.plant.Emit(sim.Event{Source: "F"})
+	must(t, err)
+	r.await("an event", func() bool { return len(r.on("_event.oven")) == 1 })
+	r.source = "tags: [{path: F/a, name: a}]"
+	r.reload()
+	r.expect("_quality.b", `"Removed"`)
+	at := time.Now()
+	r.source += ovensEvents
+	r.reload()
+	r.awaitGapAt("_gap", at)
+	equal(t, "tags", r.gaps()[0].Tags, []string{"oven"})
+}
+
+func TestAGapOverARestartCoversEachDevicesClock(t *testing.T) {
+	offsets := map[string]time.Duration{"a": -time.Hour, "b": -20 * time.Minute, "c": 0, "d": time.Hour}
+	r := newRig(t, sim.Options{}, "a", "b", "c", "d")
+	r.run("a", "b", "c", "d")
+	for tag, offset := range offsets {
+		r.setAndReplace(tag, offset)
+		r.expect("_raw."+tag, "0 -1 -2")
+	}
+	r.awaitSource("the lags", func(s status.Source) bool { return s.ProvenMS > s.LastValueMS })
+	r.stop()
+	r.plant.ExpireSubscriptions()
+	var lost []time.Time
+	for tag, offset := range offsets {
+		lost = append(lost, r.setAndReplace(tag, offset))
+	}
+	r.start()
+	for _, at := range lost {
+		r.awaitGapAt("_gap", at)
+	}
+}
