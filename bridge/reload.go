@@ -107,7 +107,7 @@ func (b *Bridge) apply(ctx context.Context, cfg *config.Config, certificates *op
 func (b *Bridge) newSource(cfg *config.Config, c config.Source) *source.Source {
 	name := c.Name
 	return source.New(c, source.Options{
-		Location: cfg.Location, Spool: b.spool, Certificates: b.certificates, Log: b.log,
+		Location: cfg.Location, DataDir: cfg.DataDir, Spool: b.spool, Certificates: b.certificates, Log: b.log,
 		Hooks: source.Hooks{
 			Wake:      func() { b.exchange.Load().Wake(name) },
 			Connected: func(client *opcua.Client) { b.exchange.Load().Connected(name, client) },

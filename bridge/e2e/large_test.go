@@ -15,7 +15,7 @@ import (
 func TestMemoryFollowsTheLargestValueAndNotTheServersQueue(t *testing.T) {
 	t.Setenv("GOGC", "") // the bridge sets its own
 	const size, queued, limit = 2_000_000, 40, 150_000_000
-	p := startPlant(t, "line1", sim.Options{}, 1, noise(size))
+	p := startPlant(t, "line1", sim.Options{OneNotification: true}, 1, noise(size))
 	link, err := cable.New(p.Addr())
 	must(t, err)
 	t.Cleanup(link.Close)
@@ -36,11 +36,12 @@ func TestMemoryFollowsTheLargestValueAndNotTheServersQueue(t *testing.T) {
 	link.Restore()
 	b.Await("all is stored", func(s status.Status) bool { return s.Sources[0].Values > queued })
 	b.Kill() // the next start has to replay it
+	collecting := b.Usage().PeakBytes
 	kafka.Restore()
 	b.Start()
 	must(t, p.checker.Await(wait.Patience))
 	b.Stop()
-	peak := b.Usage().PeakBytes
+	peak := max(collecting, b.Usage().PeakBytes)
 	t.Logf("the bridge took %d MB", peak/1e6)
 	if peak > limit {
 		t.Errorf("that is more than %d MB", limit/1_000_000)

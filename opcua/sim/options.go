@@ -49,6 +49,7 @@ type Options struct {
 	KeepDurable           bool          // a durable subscription outlives a restart, as on the .NET stack, and samples nothing meanwhile
 	NumberedTokens        bool          // sessions' tokens count from 1000 at each start, as asyncua's do
 	SameStartTime         bool          // it tells the same StartTime after each start, as a PLC without a battery may
+	OneNotification       bool          // all that is queued goes into one, whatever the client asks for, as with asyncua
 	Overflow              OverflowMark
 	History               HistoryQuirks
 	FirstSequence         uint32 // of each subscription; the default is 1

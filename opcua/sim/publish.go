@@ -199,7 +199,8 @@ func (l *list) object(encoding uint16) *ua.ExtensionObject {
 func (s *Server) drain(sub *subscription) message {
 	changes, events := list{bytes: append(s.scratch[:0], 0, 0, 0, 0)}, list{bytes: make([]byte, 4)}
 	full := func() bool {
-		return exceeds(changes.n+events.n+1, sub.maxNotifications) || len(changes.bytes)+len(events.bytes) > maxNotificationSize
+		large := exceeds(changes.n+events.n+1, sub.maxNotifications) || len(changes.bytes)+len(events.bytes) > maxNotificationSize
+		return large && !s.options.OneNotification
 	}
 	emptied := 0
 	for _, it := range sub.ready {

@@ -31,6 +31,7 @@ type Hooks struct {
 // Options are what a Source works with.
 type Options struct {
 	Location     string
+	DataDir      string
 	Spool        *spool.Spool
 	Certificates *opcua.Certificates
 	Hooks        Hooks
@@ -41,6 +42,7 @@ type Options struct {
 type Source struct {
 	name         string
 	site         string // the bridge's location
+	dataDir      string
 	spool        *spool.Spool
 	certificates *opcua.Certificates
 	hooks        Hooks
@@ -62,7 +64,7 @@ type Source struct {
 // New returns a Source that does nothing until it is run.
 func New(cfg config.Source, o Options) *Source {
 	s := &Source{
-		name: cfg.Name, site: o.Location, config: cfg,
+		name: cfg.Name, site: o.Location, dataDir: o.DataDir, config: cfg,
 		spool: o.Spool, certificates: o.Certificates, hooks: o.Hooks, log: o.Log.With().Str("source", cfg.Name).Logger(),
 		stale: make(chan struct{}, 1), status: status.Source{Problem: "connecting", SinceMS: time.Now().UnixMilli()},
 	}
@@ -146,7 +148,7 @@ func (s *Source) collect(ctx context.Context, patience int) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	options := cfg.Options()
-	options.Certificates, options.Log = s.certificates, s.log
+	options.Certificates, options.TempDir, options.Log = s.certificates, s.dataDir, s.log
 	client, stream, err := opcua.Resume(ctx, options, s.ingest, opcua.StreamOptions{
 		Hold: cfg.Hold, Patience: patience, Stale: s.markStale, Renews: ingest.Renews, Log: s.log,
 		Report: func(report opcua.Report) { s.noteReport(ctx, report) },

@@ -2,6 +2,7 @@ package channel
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rsa"
@@ -36,6 +37,9 @@ type Config struct {
 	// Verify, if set, runs before each renewal of the token. Its error ends the channel.
 	Verify func() error
 
+	// TempDir, if set, takes the responses that are too large for memory.
+	TempDir string
+
 	Lifetime time.Duration // of a token, to ask for; an hour if zero
 	Log      zerolog.Logger
 }
@@ -43,6 +47,7 @@ type Config struct {
 // Reply is a response's body from its type's node id on, which the receiver owns, or an error.
 type Reply struct {
 	Body []byte
+	File *File // if not nil, it holds Body, and must be closed
 	Err  error
 }
 
@@ -103,8 +108,8 @@ func (c *Channel) open(ctx context.Context) (err error) {
 	if err := c.prepareKeys(); err != nil {
 		return err
 	}
-	c.receiver = receiver{in: bufio.NewReader(c.conn), policy: c.config.Policy, asymmetric: c.asymmetric}
-	if c.limits, err = hello(c.receiver.in, c.conn, c.config.URL); err != nil {
+	c.receiver = receiver{in: bufio.NewReader(c.conn), policy: c.config.Policy, asymmetric: c.asymmetric, tempDir: c.config.TempDir}
+	if c.limits, err = hello(c.receiver.in, c.conn, c.config.URL, c.receiver.maxSize()); err != nil {
 		return err
 	}
 	go c.receive()
@@ -139,28 +144,44 @@ func (c *Channel) prepareKeys() (err error) {
 // Call sends a request in a session (nil for none) and waits for the response's body. It sets the
 // request's header. A fault or a bad service result is an error that wraps its ua.StatusCode.
 func (c *Channel) Call(ctx context.Context, session *ua.NodeID, request ua.Request) ([]byte, error) {
+	reply := c.Fetch(ctx, session, request)
+	if reply.File == nil {
+		return reply.Body, reply.Err
+	}
+	defer reply.File.Close()
+	if len(reply.Body) > MaxMessageSize {
+		return nil, tooLarge(int64(len(reply.Body)), MaxMessageSize)
+	}
+	return bytes.Clone(reply.Body), nil
+}
+
+// Fetch is Call for a response that may be too large for memory.
+func (c *Channel) Fetch(ctx context.Context, session *ua.NodeID, request ua.Request) Reply {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, callTimeout, noAnswer(callTimeout))
 		defer cancel()
 	}
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return Reply{Err: context.Cause(ctx)}
 	}
 	deadline, _ := ctx.Deadline()
 	replies := make(chan Reply, 1)
 	id, err := c.post(ctx, "MSG", session, request, max(time.Until(deadline), time.Millisecond), replies)
 	if err != nil {
-		return nil, err
+		return Reply{Err: err}
 	}
 	select {
 	case reply := <-replies:
-		return reply.Body, reply.Err
+		return reply
 	case <-ctx.Done():
 		c.take(id)
-		return nil, context.Cause(ctx)
+		return Reply{Err: context.Cause(ctx)}
 	}
 }
+
+// MaxResponseSize is the largest response that the channel takes.
+func (c *Channel) MaxResponseSize() uint32 { return uint32(c.receiver.maxSize()) }
 
 // Post sends a request that may take any time. Unless it returns an error, exactly one reply goes
 // to replies, which must have room for it. Replies come in the order of their arrival.
@@ -212,6 +233,7 @@ func (c *Channel) receive() {
 	for {
 		m, err := c.receiver.next()
 		if err != nil {
+			c.receiver.reset()
 			c.fail(err)
 			return
 		}

@@ -34,6 +34,7 @@ type receiver struct {
 	in         io.Reader
 	policy     string
 	asymmetric sealer
+	tempDir    string
 	tokens     []*token // those that the server may still use, oldest first
 
 	started  bool
@@ -42,6 +43,7 @@ type receiver struct {
 	// The message whose last chunk is still to come. Past the limits, only its size is counted.
 	request uint32
 	parts   [][]byte
+	spill   *spill // has the parts instead, past fileAbove
 	chunks  int64
 	size    int64
 }
@@ -148,33 +150,56 @@ func (r *receiver) add(request uint32, body []byte) {
 	r.request = request
 	r.chunks++
 	r.size += int64(len(body))
-	if r.tooLarge() {
+	switch {
+	case r.tooLarge():
 		r.parts = nil
-		return
+	case r.spill != nil:
+		r.spill.add(body)
+	case r.size > fileAbove && r.tempDir != "":
+		r.spill = newSpill(r.tempDir)
+		r.spill.add(append(r.parts, body)...)
+		r.parts = nil
+	default:
+		r.parts = append(r.parts, body)
 	}
-	r.parts = append(r.parts, body)
 }
 
-func (r *receiver) tooLarge() bool { return r.size > MaxMessageSize || r.chunks > maxChunkCount }
+func (r *receiver) maxSize() int64 {
+	if r.tempDir != "" {
+		return maxFileSize
+	}
+	return MaxMessageSize
+}
 
-func (r *receiver) finish() Reply {
+func (r *receiver) tooLarge() bool { return r.size > r.maxSize() || r.chunks > r.maxSize()/smallChunk }
+
+func tooLarge(size, limit int64) error {
+	return &fault{ua.StatusBadResponseTooLarge, fmt.Sprintf(
+		"the server sent %d bytes; the limits are %d MiB and %d chunks", size, limit>>20, limit/smallChunk)}
+}
+
+func (r *receiver) finish() (reply Reply) {
 	defer r.reset()
-	if r.tooLarge() {
-		return Reply{Err: &fault{ua.StatusBadResponseTooLarge, fmt.Sprintf(
-			"the server sent %d bytes in %d chunks; the limits are %d MiB and %d chunks",
-			r.size, r.chunks, MaxMessageSize>>20, maxChunkCount)}}
+	switch {
+	case r.tooLarge():
+		return Reply{Err: tooLarge(r.size, r.maxSize())}
+	case r.spill != nil:
+		reply = r.spill.finish(r.size)
+	case len(r.parts) > 1:
+		reply.Body = bytes.Join(r.parts, nil)
+	default:
+		reply.Body = r.parts[0]
 	}
-	body := r.parts[0]
-	if len(r.parts) > 1 {
-		body = bytes.Join(r.parts, nil)
+	if reply.Err == nil {
+		if err := serviceResult(reply.Body); err != nil {
+			return Reply{Err: err}
+		}
 	}
-	if err := serviceResult(body); err != nil {
-		return Reply{Err: err}
-	}
-	return Reply{Body: body}
+	return reply
 }
 
 func (r *receiver) reset() {
 	clear(r.parts)
-	r.parts, r.chunks, r.size = r.parts[:0], 0, 0
+	r.spill.close()
+	r.parts, r.spill, r.chunks, r.size = r.parts[:0], nil, 0, 0
 }

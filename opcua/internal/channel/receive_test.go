@@ -79,7 +79,7 @@ func TestSequenceNumbers(t *testing.T) {
 }
 
 func TestResponsePastTheLimitsCostsOnlyItsRequest(t *testing.T) {
-	for size, count := range map[int]int{60000: MaxMessageSize/60000 + 1, 1: maxChunkCount} {
+	for size, count := range map[int]int{60000: MaxMessageSize/60000 + 1, 1: MaxMessageSize / smallChunk} {
 		r, s := ends(ua.SecurityPolicyURINone, false)
 		var chunks [][]byte
 		for range count {

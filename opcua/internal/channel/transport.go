@@ -12,25 +12,25 @@ import (
 )
 
 const (
-	// MaxMessageSize is the largest response that a channel takes.
+	// MaxMessageSize is the largest response that a channel takes into memory.
 	MaxMessageSize = 32 << 20
 
-	maxChunkSize  = 65535
-	minChunkSize  = 1024 // the least that Part 6 lets any server offer
-	maxChunkCount = 8192 // enough for MaxMessageSize in the 8 KiB chunks of a small server
-	headerSize    = 8    // the type, the flag for the last chunk, and the size
+	maxChunkSize = 65535
+	minChunkSize = 1024 // the least that Part 6 lets any server offer
+	smallChunk   = 4096 // half that of a small server, for the most chunks that a response may have
+	headerSize   = 8    // the type, the flag for the last chunk, and the size
 )
 
 // limits is what the server takes from us. Zero means no limit.
 type limits struct{ chunkSize, chunkCount, messageSize int64 }
 
 // hello agrees on sizes with the server.
-func hello(in io.Reader, out io.Writer, url string) (limits, error) {
+func hello(in io.Reader, out io.Writer, url string, maxSize int64) (limits, error) {
 	body, err := (&uacp.Hello{
 		ReceiveBufSize: maxChunkSize,
 		SendBufSize:    maxChunkSize,
-		MaxMessageSize: MaxMessageSize,
-		MaxChunkCount:  maxChunkCount,
+		MaxMessageSize: uint32(maxSize),
+		MaxChunkCount:  uint32(maxSize / smallChunk),
 		EndpointURL:    url,
 	}).Encode()
 	if err != nil {

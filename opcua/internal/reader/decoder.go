@@ -28,6 +28,9 @@ type Decoder struct {
 	ctx        context.Context // for Types, deep below Decode
 	structures map[string]*Structure
 	typesErr   error
+	skip       int
+	onPart     func(*Notification) error
+	partErr    error
 	spent      int // what counts against the limits and isn't in out: never given back
 
 	// These last for one value.
@@ -47,7 +50,14 @@ func NewDecoder(types Types) *Decoder {
 // Decode reads a message's content. The result points into m.Body and is valid until the next call.
 // It fails only if the server couldn't be asked for a structure's definition.
 func (d *Decoder) Decode(ctx context.Context, m Message) (*Notification, error) {
+	return d.DecodeParts(ctx, m, 0, nil)
+}
+
+// DecodeParts is Decode for a message of any size. It passes over the first skip values and events,
+// hands what follows to onPart a few MiB at a time, and returns the rest. onPart's error is returned.
+func (d *Decoder) DecodeParts(ctx context.Context, m Message, skip int, onPart func(*Notification) error) (*Notification, error) {
 	d.begin(ctx, input{data: m.Body})
+	d.skip, d.onPart = skip, onPart
 	for n := d.count(); n > 0 && d.err == nil; n-- {
 		d.notificationData()
 	}
@@ -68,7 +78,25 @@ func (d *Decoder) begin(ctx context.Context, in input) {
 	d.input, d.ctx = in, ctx
 }
 
+// next ends a value or event of a notification.
+func (d *Decoder) next() {
+	d.result.Count++
+	full := d.onPart != nil && d.size() > partSize && d.err == nil && d.typesErr == nil
+	if full && d.result.Count > d.skip {
+		if d.partErr = d.onPart(&d.result); d.partErr != nil {
+			d.fail(d.partErr)
+			d.onPart = nil
+		}
+	}
+	if full || d.result.Count <= d.skip {
+		d.emptyResult()
+	}
+}
+
 func (d *Decoder) end() (*Notification, error) {
+	if d.partErr != nil {
+		return nil, d.partErr
+	}
 	if d.typesErr != nil {
 		return nil, fmt.Errorf("fetch a structure's definition: %w", d.typesErr)
 	}
@@ -121,6 +149,7 @@ func (d *Decoder) notificationBody(kind wireID, encoding uint8) {
 		for n := d.count(); n > 0 && d.more(); n-- {
 			if handle := d.uint32(); d.err == nil {
 				d.item(handle)
+				d.next()
 			}
 		}
 		for n := d.count(); n > 0 && d.err == nil; n-- {
@@ -129,6 +158,7 @@ func (d *Decoder) notificationBody(kind wireID, encoding uint8) {
 	case encoding == binaryBody && number == id.EventNotificationList_Encoding_DefaultBinary:
 		for n := d.count(); n > 0 && d.more(); n-- {
 			d.event()
+			d.next()
 		}
 	case encoding == binaryBody && number == id.StatusChangeNotification_Encoding_DefaultBinary:
 		d.result.Status = Status(d.uint32())

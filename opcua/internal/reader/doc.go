@@ -21,6 +21,7 @@ const (
 	// MaxMessageSize bounds the same for all the values and events of one message.
 	MaxMessageSize = 96 << 20
 
+	partSize      = 4 << 20   // of what DecodeParts hands over at a time
 	chunkSize     = 256 << 10 // of the JSON of many values
 	valueCost     = 128       // about the size of a Value
 	structureCost = 16        // an empty structure takes no bytes to send, but time to visit

@@ -5,11 +5,16 @@ func (d *Decoder) Release() {
 	if d.ctx == nil {
 		return
 	}
-	d.input, d.ctx, d.typesErr, d.spent, d.invalid = input{}, nil, nil, 0, nil
-	d.result = Notification{Values: reuse(d.result.Values, 1<<13), Events: reuse(d.result.Events, 1<<10)}
-	d.out, d.quoted, d.fields = reuseBytes(d.out), reuseBytes(d.quoted), reuse(d.fields, 1<<13)
+	d.emptyResult()
+	d.input, d.ctx, d.typesErr, d.skip, d.onPart, d.partErr = input{}, nil, nil, 0, nil, nil
+	d.result = Notification{Values: d.result.Values, Events: d.result.Events}
 	d.paths.trim()
 	clear(d.structures)
+}
+
+func (d *Decoder) emptyResult() {
+	d.result.Values, d.result.Events = reuse(d.result.Values, 1<<13), reuse(d.result.Events, 1<<10)
+	d.out, d.quoted, d.fields, d.spent, d.invalid = reuseBytes(d.out), reuseBytes(d.quoted), reuse(d.fields, 1<<13), 0, nil
 }
 
 func reuseBytes(buffer []byte) []byte {

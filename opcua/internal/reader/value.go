@@ -74,6 +74,8 @@ type Field struct {
 type Notification struct {
 	Values []Value
 	Events []Event
+	// Count is how many of the message's values and events have been read, with those of earlier parts.
+	Count int
 	// Status is the subscription's new status, if the server announced one.
 	Status Status
 	// Cause says why the first Undecodable value or event field is so.

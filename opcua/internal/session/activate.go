@@ -12,7 +12,6 @@ import (
 
 	"github.com/gopcua/opcua/ua"
 
-	"github.com/uabridge/uabridge/opcua/internal/channel"
 	"github.com/uabridge/uabridge/opcua/internal/pki"
 )
 
@@ -86,7 +85,7 @@ func (o *opener) createRequest() *ua.CreateSessionRequest {
 		SessionName:             "uabridge " + o.Name,
 		ClientNonce:             make([]byte, nonceSize),
 		RequestedSessionTimeout: float64(cmp.Or(o.Timeout, defaultTimeout).Milliseconds()),
-		MaxResponseMessageSize:  channel.MaxMessageSize,
+		MaxResponseMessageSize:  o.channel.MaxResponseSize(),
 	}
 	_, _ = rand.Read(request.ClientNonce)
 	if o.secured() {

@@ -181,6 +181,7 @@ func (o *opener) channelConfig(offer *ua.EndpointDescription) channel.Config {
 		Policy:   offer.SecurityPolicyURI,
 		Mode:     offer.SecurityMode,
 		Lifetime: o.TokenLifetime,
+		TempDir:  o.TempDir,
 		Log:      o.Log,
 	}
 	if offer.SecurityMode != ua.MessageSecurityModeNone {

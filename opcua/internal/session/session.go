@@ -31,11 +31,15 @@ type Options struct {
 
 	Timeout       time.Duration // how long the server is asked to keep a silent session; a minute if zero
 	TokenLifetime time.Duration // how long the channel's keys are asked to last; an hour if zero
+	TempDir       string        // for notifications that are too large for memory; without one they are refused
 	Log           zerolog.Logger
 }
 
 // Reply is the answer to a Post: a body as CallRaw gives it, or an error.
 type Reply = channel.Reply
+
+// File holds a large Reply.
+type File = channel.File
 
 // Session is an activated session on an open channel. It is safe for concurrent use.
 type Session struct {
@@ -61,6 +65,11 @@ func (s *Session) Call(ctx context.Context, request ua.Request) (ua.Response, er
 // CallRaw is Call without the decoding: it returns the body from the type's node id on.
 func (s *Session) CallRaw(ctx context.Context, request ua.Request) ([]byte, error) {
 	return s.channel.Call(ctx, s.token, request)
+}
+
+// Fetch is CallRaw for a response that may be too large for memory.
+func (s *Session) Fetch(ctx context.Context, request ua.Request) Reply {
+	return s.channel.Fetch(ctx, s.token, request)
 }
 
 // Post sends a request that may take any time. Unless it returns an error, exactly one reply goes

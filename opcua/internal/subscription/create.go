@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	maxPerCall    = 1000  // items in one request
-	maxPerPublish = 5000  // values in one notification, which bounds an update's memory
-	maxQueue      = 65535 // values that we ask a server to queue for one item
-	eventQueue    = 5000
+	maxPerCall = 1000  // items in one request
+	maxQueue   = 65535 // values that we ask a server to queue for one item
+	eventQueue = 5000
 )
 
 // subscribe creates a subscription and stores it, with a cursor of its own.

@@ -63,8 +63,9 @@ func (w writer) carryOver(m *ledger.Moment) {
 
 // A position is one subscription's part of the cursor.
 type position struct {
-	taken sequence
-	mark  ledger.Mark
+	taken  sequence
+	stored int
+	mark   ledger.Mark
 }
 
 // A cursor is cursorTag and a row of varints: its writer, then serial and position of each
@@ -77,7 +78,7 @@ func (s *Stream) saveCursor() {
 	for _, sub := range s.state.Subscriptions {
 		mark := sub.ledger.Mark()
 		at := mark.Drained
-		cursor = appendVarints(cursor, int64(sub.Serial), int64(sub.taken), at.Server, at.Ours-at.Server, int64(at.Run^w.Run), int64(mark.Carried))
+		cursor = appendVarints(cursor, int64(sub.Serial), int64(sub.taken), at.Server, at.Ours-at.Server, int64(at.Run^w.Run), int64(mark.Carried), int64(sub.stored))
 	}
 	s.update.Cursor, s.cursorSaved = cursor, time.Now()
 }
@@ -95,7 +96,7 @@ func parseCursor(cursor []byte) map[uint32]position {
 	if len(cursor) == 0 || cursor[0] != cursorTag {
 		for ; len(cursor) >= 16; cursor = cursor[16:] {
 			drained := ledger.ByServer(int64(binary.BigEndian.Uint64(cursor[8:])))
-			positions[binary.BigEndian.Uint32(cursor)] = position{sequence(binary.BigEndian.Uint32(cursor[4:])), ledger.Mark{Drained: drained}}
+			positions[binary.BigEndian.Uint32(cursor)] = position{sequence(binary.BigEndian.Uint32(cursor[4:])), 0, ledger.Mark{Drained: drained}}
 		}
 		return positions
 	}
@@ -110,7 +111,7 @@ func parseCursor(cursor []byte) map[uint32]position {
 		serial, taken, server := uint32(next()), sequence(next()), next()
 		mark := ledger.Mark{Drained: ledger.Moment{Server: server, Ours: server + next(), Run: uint32(next()) ^ w.Run}, Carried: uint32(next())}
 		w.carryOver(&mark.Drained)
-		positions[serial] = position{taken, mark}
+		positions[serial] = position{taken, int(next()), mark}
 	}
 	return positions
 }

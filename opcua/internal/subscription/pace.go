@@ -1,6 +1,7 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -88,20 +89,20 @@ func (s *Stream) fit(ctx context.Context, sub *subscription) error {
 	return nil
 }
 
-// setPace asks for another publishing interval, keep-alive period or lifetime, once.
+// setPace asks for another publishing interval, keep-alive period, lifetime or size, once.
 func (s *Stream) setPace(ctx context.Context, sub *subscription, wish pace) error {
 	keepAlive, lifetime := wish.counts(s.options.Hold)
 	granted := wish.publishing == sub.Publishing && wish.publishing*time.Duration(keepAlive) == sub.KeepAlive
-	if (wish == sub.asked || granted) && sub.Hold == s.options.Hold {
+	if (wish == sub.asked || granted) && sub.Hold == s.options.Hold && cmp.Or(sub.PerPublish, maxPerPublish) == sub.perPublish() {
 		return nil
 	}
-	sub.asked, sub.Hold = wish, s.options.Hold
+	sub.asked, sub.Hold, sub.PerPublish = wish, s.options.Hold, sub.perPublish()
 	response, err := call[*ua.ModifySubscriptionResponse](ctx, s, &ua.ModifySubscriptionRequest{
 		SubscriptionID:              sub.ID,
 		RequestedPublishingInterval: milliseconds(wish.publishing),
 		RequestedMaxKeepAliveCount:  keepAlive,
 		RequestedLifetimeCount:      lifetime,
-		MaxNotificationsPerPublish:  maxPerPublish,
+		MaxNotificationsPerPublish:  sub.PerPublish,
 	})
 	if err != nil {
 		return s.unlessRefused(err)

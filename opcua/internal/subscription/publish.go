@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/gopcua/opcua/ua"
@@ -34,6 +35,7 @@ func (s *Stream) receiveWaiting(ctx context.Context, reply session.Reply) error 
 
 func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64) error {
 	arrived := steadyMS()
+	defer runtime.KeepAlive(reply.File)
 	if reply.Err != nil {
 		return s.publishFailed(ctx, reply.Err)
 	}
@@ -55,6 +57,7 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64)
 			return err
 		}
 	}
+	s.hold(reply)          // only now, since filling a hole may store an update
 	if message.KeepAlive { // it carries the next number, and isn't acknowledged
 		s.publishMS(ctx, message, nil)
 	} else if err := s.take(ctx, sub, message); err != nil {
@@ -145,7 +148,7 @@ func (s *Stream) skipTo(sub *subscription, number uint32) {
 	if sub.taken.ahead(number) > 1 {
 		s.options.Log.Warn().Msg("the server no longer has a notification that didn't reach us: announcing a gap")
 		sub.ledger.Hole()
-		sub.taken = before(number)
+		sub.taken, sub.stored = before(number), 0
 		s.saveCursor()
 	}
 }
@@ -156,7 +159,7 @@ func (s *Stream) takeRepublished(ctx context.Context, sub *subscription, message
 		return err
 	}
 	sub.ledger.Republished(steadyMS())
-	if s.decoded < window {
+	if s.decoded < window && s.files == nil {
 		return nil
 	}
 	return s.keep(ctx)
@@ -165,7 +168,9 @@ func (s *Stream) takeRepublished(ctx context.Context, sub *subscription, message
 // republish asks for one notification again. "Not available" comes as a fault, as a bad service
 // result, or from asyncua as an empty message.
 func (s *Stream) republish(ctx context.Context, sub *subscription, number uint32) (reader.Message, bool, error) {
-	body, err := s.session.CallRaw(ctx, &ua.RepublishRequest{SubscriptionID: sub.ID, RetransmitSequenceNumber: number})
+	reply := s.session.Fetch(ctx, &ua.RepublishRequest{SubscriptionID: sub.ID, RetransmitSequenceNumber: number})
+	s.hold(reply)
+	body, err := reply.Body, reply.Err
 	if status, refused := s.refusal(err); refused {
 		if status == ua.StatusBadSubscriptionIDInvalid || status == ua.StatusBadNoSubscription {
 			return reader.Message{}, false, errGone

@@ -44,11 +44,14 @@ type subscription struct {
 	Fastest    time.Duration `json:"fastest,omitempty"` // the server won't publish more often
 	KeepAlive  time.Duration `json:"keep_alive"`
 	Lifetime   time.Duration `json:"lifetime"`
+	Largest    int           `json:"largest,omitempty"`     // no value has had more bytes
+	PerPublish uint32        `json:"per_publish,omitempty"` // as last asked for, if not maxPerPublish
 	Durable    bool          `json:"durable,omitempty"`
 	Hold       time.Duration `json:"hold"` // that its lifetime was asked for
 
 	// The cursor. It moves only in an update that is kept before anything is acknowledged.
 	taken  sequence
+	stored int // values and events of the next notification, which is stored in parts
 	ledger *ledger.Subscription
 
 	asked   pace // on this connection
@@ -139,7 +142,7 @@ func (s *Stream) load(now ledger.Moment) error {
 	positions, bySerial := parseCursor(s.store.Cursor()), map[uint32]*subscription{}
 	for _, sub := range s.state.Subscriptions {
 		at := positions[sub.Serial]
-		sub.taken, sub.ledger, sub.resumed = at.taken, s.ledger.Resume(at.mark), true
+		sub.taken, sub.stored, sub.ledger, sub.resumed = at.taken, at.stored, s.ledger.Resume(at.mark), true
 		sub.ledger.Grant(sub.Publishing.Milliseconds(), sub.KeepAlive.Milliseconds())
 		bySerial[sub.Serial] = sub
 	}

@@ -65,7 +65,8 @@ type Stream struct {
 	acks        []*ua.SubscriptionAcknowledgement
 	pending     []*ua.SubscriptionAcknowledgement // move to acks only when the update is durable
 	replies     chan session.Reply
-	posted      []int64 // when each unanswered Publish request was sent; servers answer the oldest first
+	files       []*session.File // that the update points into
+	posted      []int64         // when each unanswered Publish request was sent; servers answer the oldest first
 	window      int
 
 	report        Report
@@ -105,6 +106,7 @@ func (s *Stream) Want(items []Item) {
 
 // Run resumes, then takes notifications until the connection or the context ends.
 func (s *Stream) Run(ctx context.Context) error {
+	defer s.closeFiles()
 	if err := s.resume(ctx); err != nil {
 		return err
 	}
@@ -164,6 +166,7 @@ func (s *Stream) keep(ctx context.Context) error {
 	for _, decoder := range s.decoders[:s.decoded] {
 		decoder.Release()
 	}
+	s.closeFiles()
 	s.acks = append(s.acks, s.pending...)
 	s.pending, s.decoded, s.completeMS = s.pending[:0], 0, verdict.CompleteMS
 	s.update.reset()

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/gopcua/opcua/ua"
@@ -19,35 +20,51 @@ const (
 
 // take puts a notification and the cursor that passes it into the update.
 func (s *Stream) take(ctx context.Context, sub *subscription, message reader.Message) error {
-	s.acknowledgeLater(sub, message.Sequence)
-	notification, err := s.decoder().Decode(ctx, message)
+	decoder, skip := s.decoder(), sub.stored
+	repeat := sub.taken.ahead(message.Sequence) <= 0
+	if repeat {
+		skip = math.MaxInt
+	}
+	notification, err := decoder.DecodeParts(ctx, message, skip, func(part *reader.Notification) error {
+		return s.keepPart(ctx, sub, part, message)
+	})
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(notification.Values, func(v reader.Value) bool { return !s.ours(v.Handle) }) ||
-		slices.ContainsFunc(notification.Events, func(e reader.Event) bool { return !s.ours(e.Handle) }) {
-		return s.leaveSession(ctx)
-	}
-	if sub.taken.ahead(message.Sequence) > 0 {
+	if !repeat {
+		at := slices.Index(s.decoders, decoder) // storing a part has freed those before it
+		s.decoders[at], s.decoders[s.decoded] = s.decoders[s.decoded], decoder
 		s.decoded++
-		s.messages++
-		message.PublishMS = s.publishMS(ctx, message, notification.Values)
-		s.takeValues(sub, notification.Values, message)
-		s.takeEvents(sub, notification.Events, message.PublishMS)
+		if err := s.takePart(ctx, sub, notification, message); err != nil {
+			return err
+		}
 		if notification.Unreadable != nil {
 			s.options.Log.Debug().Err(notification.Unreadable).Msg("part of a notification is unreadable")
-			s.update.Unreadable = append(s.update.Unreadable, message.Body)
+			s.setAside(message, nil)
 			sub.ledger.Unreadable("")
 		}
-		sub.taken = sequence(message.Sequence)
+		sub.taken, sub.stored = sequence(message.Sequence), 0
 		s.saveCursor()
 	}
+	s.acknowledgeLater(sub, message.Sequence)
 	switch {
 	case notification.Status.Bad():
 		s.abandon(sub, "the server ended it with "+notification.Status.String())
 	case ua.StatusCode(notification.Status) == ua.StatusGoodSubscriptionTransferred && sub.heard && !s.justTransferred(sub):
 		return errors.New("another session took over the subscription: does a copy of this data folder run elsewhere?")
 	}
+	return nil
+}
+
+func (s *Stream) takePart(ctx context.Context, sub *subscription, part *reader.Notification, message reader.Message) error {
+	if slices.ContainsFunc(part.Values, func(v reader.Value) bool { return !s.ours(v.Handle) }) ||
+		slices.ContainsFunc(part.Events, func(e reader.Event) bool { return !s.ours(e.Handle) }) {
+		return s.leaveSession(ctx)
+	}
+	s.messages++
+	message.PublishMS = s.publishMS(ctx, message, part.Values)
+	s.takeValues(sub, part.Values, message)
+	s.takeEvents(sub, part.Events, message.PublishMS)
 	return nil
 }
 
@@ -86,7 +103,7 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 	var (
 		first      *reader.Value // of the present value's leaves
 		earliestMS int64
-		unreadable bool
+		unreadable []byte
 	)
 	completeMS := sub.ledger.CompleteMS()
 	for i := range values {
@@ -107,12 +124,15 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 		}
 		if value.Kind == reader.Undecodable && !r.Signal {
 			sub.ledger.Unreadable(r.Key)
-			unreadable = true
+			unreadable = value.Raw
+		}
+		if len(value.JSON) > sub.Largest {
+			s.noteSize(sub, len(value.JSON))
 		}
 		s.update.Samples = append(s.update.Samples, Sample{&r.Item, value, earliestMS, message.PublishMS})
 	}
-	if unreadable {
-		s.update.Unreadable = append(s.update.Unreadable, message.Body)
+	if unreadable != nil {
+		s.setAside(message, unreadable)
 	}
 }
 
