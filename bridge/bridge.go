@@ -33,6 +33,8 @@ type Options struct {
 	Log     zerolog.Logger
 	Disk    spool.Disk // nil means the real one
 	Version string
+	// RecentLog returns the last lines of Log, for `uabridge support`. It may be nil.
+	RecentLog func() []byte
 }
 
 // Bridge is the service. Its methods are safe for concurrent use.

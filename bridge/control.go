@@ -49,6 +49,14 @@ var commands = map[string]command{
 		return rejected + refused, err
 	}),
 	"clear": counting(func(ctx context.Context, in invocation) (int, error) { return in.exchange.Clear(ctx) }),
+	"copy": func(_ context.Context, in invocation, _ io.Writer) error {
+		for _, name := range in.spool.Readers() {
+			if reader := in.spool.Reader(name); reader != nil {
+				reader.CopyEvery(0)
+			}
+		}
+		return nil
+	},
 	"forget": counting(func(ctx context.Context, in invocation) (int, error) {
 		return in.exchange.Forget(ctx, in.args.Get("call"), in.args.Get("key"))
 	}),
@@ -87,6 +95,15 @@ func Clear(ctx context.Context, cfg *config.Config, log zerolog.Logger) (int, er
 // Forget lets a call post a key again, and returns under how many topics it knew that key.
 func Forget(ctx context.Context, cfg *config.Config, log zerolog.Logger, call, key string) (int, error) {
 	return runCounting(ctx, "forget", url.Values{"call": {call}, "key": {key}}, cfg, log)
+}
+
+// RecentLog writes the last lines that the running bridge has logged.
+func RecentLog(ctx context.Context, cfg *config.Config, out io.Writer) error {
+	conn, err := net.Dial("unix", controlPath(cfg))
+	if err != nil {
+		return fmt.Errorf("no bridge runs, or this user may not ask it: %w", err)
+	}
+	return askBridge(ctx, conn, "log", out)
 }
 
 func runCounting(ctx context.Context, name string, args url.Values, cfg *config.Config, log zerolog.Logger) (int, error) {
@@ -172,6 +189,9 @@ func (b *Bridge) serveControl() (end func()) {
 				w.Header().Set(errorTrailer, err.Error())
 			}
 		})
+	}
+	if recent := b.options.RecentLog; recent != nil {
+		routes.HandleFunc("POST /log", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(recent()) })
 	}
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // it ends only by Close

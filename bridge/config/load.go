@@ -30,6 +30,14 @@ var defaultPaths = []string{"uabridge.yaml", "/etc/uabridge/uabridge.yaml"}
 // Load reads the configuration at path, or for "" the first of ./uabridge.yaml and
 // /etc/uabridge/uabridge.yaml that exists. If there is no such file, the error is an fs.ErrNotExist.
 func Load(path string) (*Config, error) {
+	path, text, err := find(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text)
+}
+
+func find(path string) (found string, text []byte, err error) {
 	paths := defaultPaths
 	if path != "" {
 		paths = []string{path}
@@ -37,13 +45,13 @@ func Load(path string) (*Config, error) {
 	for _, path := range paths {
 		text, err := input.Read(path, maxFileSize)
 		if err == nil {
-			return Parse(path, text)
+			return path, text, nil
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("the configuration %s can't be read: %w", path, err)
+			return "", nil, fmt.Errorf("the configuration %s can't be read: %w", path, err)
 		}
 	}
-	return nil, fmt.Errorf("no configuration at %s: %w. Name one with -c FILE, or write one with: uabridge init ENDPOINT",
+	return "", nil, fmt.Errorf("no configuration at %s: %w. Name one with -c FILE, or write one with: uabridge init ENDPOINT",
 		strings.Join(paths, " or "), os.ErrNotExist)
 }
 

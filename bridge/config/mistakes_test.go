@@ -75,6 +75,8 @@ func TestAMistakeGivesItsLineAndTheFix(t *testing.T) {
 		{tags + "{node: i=1, name: a b}", 7, "contains ' '"},
 		{tags + "{node: i=1, contract: _Gap}", 7, "its own messages"},
 		{tags + "{node: i=1, contract: _outcome}", 7, "its own messages"},
+		{tags + "{node: i=1, contract: _heartbeat}", 7, "its own messages"},
+		{tags + "{node: i=1, contract: _recovered}", 7, "its own messages"},
 		{tags + "{node: i=1, deadband: 5%}", 7, "own unit"},
 		{tags + "{node: i=1, deadband: -1}", 7, "from 0 up"},
 		{tags + "{node: s=A,B}", 7, "a comma ends a value"},

@@ -13,7 +13,7 @@ import (
 
 var reservedContracts = []string{
 	uns.ContractQuality, uns.ContractGap, uns.ContractStatus, uns.ContractEvent,
-	uns.ContractRecord, uns.ContractRequest, uns.ContractReply, "_outcome",
+	uns.ContractRecord, uns.ContractRequest, uns.ContractReply, "_outcome", uns.ContractHeartbeat, uns.ContractRecovered,
 }
 
 // tagList gathers the tags of a source, or of one of its machines.

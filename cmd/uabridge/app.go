@@ -19,6 +19,7 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	log            zerolog.Logger
+	logOut         io.Writer
 	configPath     string
 	logLevel       string
 	started        bool // the command line was understood
@@ -41,7 +42,8 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 	if cli.IsTerminal(out) {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, FormatPrepare: safeMessage}
 	}
-	a.log = zerolog.New(zerolog.SyncWriter(out)).Level(level).With().Timestamp().Logger()
+	a.logOut = zerolog.SyncWriter(out)
+	a.log = zerolog.New(a.logOut).Level(level).With().Timestamp().Logger()
 	a.started = true
 	return nil
 }
@@ -68,6 +70,19 @@ func (a *app) printJSON(v any) error {
 	out.SetEscapeHTML(false)
 	out.SetIndent("", "  ")
 	return out.Encode(v)
+}
+
+// printReport prints a report as text or JSON, and ends the command with status 1 unless it is ok.
+func (a *app) printReport(report interface{ Print(io.Writer) error }, ok, asJSON bool) (err error) {
+	if asJSON {
+		err = a.printJSON(report)
+	} else {
+		err = report.Print(a.stdout)
+	}
+	if err == nil && !ok {
+		return errFinding
+	}
+	return err
 }
 
 func (a *app) prompt() cli.Prompt { return cli.Prompt{In: a.stdin, Out: a.stderr} }

@@ -13,7 +13,7 @@ import (
 	"github.com/uabridge/uabridge/uns"
 )
 
-// unsFlags say which UNS tail and audit read.
+// unsFlags say which UNS tail, audit and fleet read.
 type unsFlags struct {
 	brokers []string
 	topic   string

@@ -23,7 +23,7 @@ configuration.`,
 			if tethered {
 				ctx = service.Tether(ctx, app.stdin)
 			}
-			return service.Run(ctx, app.configPath, version, app.log)
+			return service.Run(ctx, app.configPath, version, app.log, app.logOut)
 		},
 	}
 	cmd.Flags().BoolVar(&tethered, "tethered", false, "stop when standard input ends, and not at Ctrl-C")

@@ -14,12 +14,12 @@ func init() { commands = append(commands, spoolCommand) }
 func spoolCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "spool",
-		Short: "Export the backlog, and retry or clear what was set aside",
-		Long:  "These work while the bridge runs, and while it is stopped.",
+		Short: "Export or send a backlog, and retry or clear what was set aside",
+		Long:  "All but send work while the bridge runs, and while it is stopped.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(spoolExportCommand(app), spoolRetryCommand(app), spoolClearCommand(app))
+	cmd.AddCommand(spoolExportCommand(app), spoolRetryCommand(app), spoolClearCommand(app), spoolSendCommand(app))
 	return cmd
 }
 
@@ -68,6 +68,32 @@ and that couldn't be read. The backlog and the keys of calls stay.`,
 	return counting(app, cmd, "cleared", "Set-aside messages deleted", func(cmd *cobra.Command, cfg *config.Config, _ []string) (int, error) {
 		return bridge.Clear(cmd.Context(), cfg, app.log)
 	})
+}
+
+func spoolSendCommand(app *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "send",
+		Short: "Deliver a dead box's backlog, touching no server",
+		Long: `Sends what a data folder holds to the configuration's destinations, marked late, and ends with the
+heartbeat that says how far the dead box is complete. It is safe beside the spare, and can be run
+again. The exit status is 1 if anything is left in the folder.`,
+		Example: "  sudo -u uabridge uabridge spool send --data-dir /var/tmp/dead-box",
+		Args:    cobra.NoArgs,
+	}
+	dir := cmd.Flags().String("data-dir", "", "the dead box's data `FOLDER` (default the configuration's)")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := app.config()
+		if err != nil {
+			return err
+		}
+		report, err := bridge.Send(cmd.Context(), cfg, *dir, app.log)
+		if err != nil {
+			return err
+		}
+		return app.printReport(report, report.OK, *asJSON)
+	}
+	return cmd
 }
 
 // counting makes cmd print what run has counted, after a label or as JSON under a name.

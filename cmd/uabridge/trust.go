@@ -43,7 +43,8 @@ trust the bridge's certificate in turn: export it, and add it in the server's ow
 		Short: "Trust the certificate that a source's server shows",
 		Example: `  uabridge trust accept line1
   uabridge trust accept line1 --fingerprint 3F:A2:…:9C    in a script
-  uabridge trust accept line1 --file plc1.der             without asking the server`,
+  uabridge trust accept line1 --file plc1.der             without asking the server
+  uabridge trust accept line1 --add --file next.der       before the server is given that one`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: app.completeSource,
 		RunE:              t.with(t.accept),
@@ -51,6 +52,7 @@ trust the bridge's certificate in turn: export it, and add it in the server's ow
 	accept.Flags().BoolVarP(&t.options.Yes, "yes", "y", false, "accept whatever certificate is shown, without asking")
 	accept.Flags().StringVar(&t.options.Fingerprint, "fingerprint", "", "accept it only if it has this SHA-1 or SHA-256 `DIGEST`")
 	accept.Flags().StringVar(&t.options.File, "file", "", "accept the certificate in this `FILE`, exported on the server")
+	accept.Flags().BoolVar(&t.options.Add, "add", false, "trust it beside the source's present certificate, not in its place")
 	export := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write our own certificate, without its key, for a server to trust",

@@ -47,6 +47,9 @@ func printTrustedSource(table io.Writer, s trust.Source) {
 	if s.Accepted != nil {
 		printTrustRow(table, s.Source, "accepted", s.Accepted)
 	}
+	for _, added := range s.Added {
+		printTrustRow(table, s.Source, "added", added)
+	}
 	if s.Pending != nil {
 		printTrustRow(table, s.Source, "REFUSED", s.Pending)
 	}

@@ -117,3 +117,44 @@ func TestShellsCompleteSourceNames(t *testing.T) {
 		t.Errorf("without a configuration: %s", got)
 	}
 }
+
+func TestAnAddedCertificateIsTrustedBesideThePresentOneUntilAPlainAccept(t *testing.T) {
+	server := startTrustedPlant(t, sim.Faults{})
+	renew := func(file string) {
+		noError(t, server.SetCertificate(sim.Certificate{}))
+		certificate, _ := server.Certificate()
+		writeBrowseFile(t, file, string(certificate))
+	}
+	renew("first.der")
+	first := thumbprintOf(server)
+	expectRun(t, "trust accept line1 --add --file first.der", 0)
+	other := exportOtherCertificate(t)
+	expectRun(t, "trust accept line1 --add --file other.der", 0, other)
+	expectRun(t, "browse line1", 0, "21.5") // the present one still counts
+
+	renew("second.der")
+	expectRun(t, "browse line1", 1, "CHANGED")
+	expectRun(t, "trust accept line1 --add", 2, "accept line1 --add --fingerprint")
+	expectRun(t, "trust accept line1 --add --file second.der", 0)
+	if list := expectRun(t, "trust", 0, "line1 accepted", "line1 added", first, other, thumbprintOf(server)); strings.Contains(list, "REFUSED") {
+		t.Errorf("it is still listed as refused:\n%s", list)
+	}
+	expectRun(t, "browse line1", 0, "21.5")
+
+	expectRun(t, "trust accept line1 --file first.der", 0)
+	expectRun(t, "browse line1", 1, "CHANGED")
+	expectRun(t, "trust accept line1 --add --yes", 0)
+	expectRun(t, "trust remove line1", 0)
+	expectRun(t, "browse line1", 1, "not trusted yet")
+}
+
+// exportOtherCertificate writes another server's certificate to other.der, and returns its thumbprint.
+func exportOtherCertificate(t *testing.T) string {
+	server, err := sim.Start(sim.Options{Security: []string{"Basic256Sha256"}})
+	noError(t, err)
+	defer server.Close()
+	noError(t, server.SetCertificate(sim.Certificate{}))
+	certificate, _ := server.Certificate()
+	writeBrowseFile(t, "other.der", string(certificate))
+	return thumbprintOf(server)
+}

@@ -33,6 +33,7 @@ type Stats struct {
 	AcknowledgedValues int64 // in the kept messages that were acknowledged
 
 	Passwords          []string // each different one received, right or wrong
+	SessionTokens      []string // of the present sessions
 	ClientCertificates [][]byte // each different one shown, as DER
 }
 
@@ -56,6 +57,7 @@ func (s *Server) Stats() Stats {
 	stats.ClientCertificates = slices.Clone(stats.ClientCertificates)
 	stats.OpenConnections, stats.Sessions, stats.Items = len(s.connections), len(s.sessions), s.items
 	for _, session := range s.sessions {
+		stats.SessionTokens = append(stats.SessionTokens, session.token)
 		stats.PublishRequests += len(session.waiting)
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.subscriptions)) {

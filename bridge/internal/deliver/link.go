@@ -177,8 +177,11 @@ func (l *link) noteGaps(gaps []spool.Gap) {
 	defer l.mu.Unlock()
 	for _, gap := range gaps {
 		l.gaps[gap.Cause]++
-		l.log.Warn().Str("source", gap.Source).Str("cause", gap.Cause).
-			Time("from", time.UnixMilli(gap.From)).Time("until", time.UnixMilli(gap.Until)).Msg("announced a gap")
+		line := l.log.Warn().Str("source", gap.Source)
+		if gap.Location != "" { // otherwise it concerns all of them
+			line = line.Str("location", gap.Location)
+		}
+		line.Str("cause", gap.Cause).Time("from", time.UnixMilli(gap.From)).Time("until", time.UnixMilli(gap.Until)).Msg("announced a gap")
 	}
 }
 

@@ -1,6 +1,8 @@
 package pki
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +20,7 @@ const (
 	acceptedSuffix = ".accepted.der"
 	pendingSuffix  = ".pending.der"
 	encryptsSuffix = ".encrypts"
+	addedInfix     = ".added-" // the start of the certificate's digest follows
 )
 
 // Store is a folder of certificates. It is safe for concurrent use, also by several processes.
@@ -125,18 +128,81 @@ func (s *Store) Accepted(source string) (*Certificate, error) { return s.read(so
 // Pending returns the certificate that a source last showed and was refused, or nil.
 func (s *Store) Pending(source string) (*Certificate, error) { return s.read(source, pendingSuffix) }
 
-// Accept trusts this very certificate for a source, in place of any earlier one.
+// Trusted returns the accepted certificate of a source, and then those that were added beside it.
+func (s *Store) Trusted(source string) (trusted []*Certificate, err error) {
+	added, err := s.addedSuffixes(source)
+	if err != nil {
+		return nil, err
+	}
+	for _, suffix := range append([]string{acceptedSuffix}, added...) {
+		certificate, err := s.read(source, suffix)
+		if err != nil {
+			return nil, err
+		}
+		if certificate != nil {
+			trusted = append(trusted, certificate)
+		}
+	}
+	return trusted, nil
+}
+
+func (s *Store) addedSuffixes(source string) (suffixes []string, err error) {
+	files, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, withAdvice(err)
+	}
+	for _, file := range files {
+		if rest, ok := strings.CutPrefix(file.Name(), url.QueryEscape(source)+addedInfix); ok && strings.HasSuffix(rest, ".der") {
+			suffixes = append(suffixes, addedInfix+rest)
+		}
+	}
+	return suffixes, nil
+}
+
+// Accept trusts this very certificate for a source, in place of all earlier ones.
 func (s *Store) Accept(source string, certificate *Certificate) error {
 	if err := writeFile(s.path(source, acceptedSuffix), certificate.DER, os.Rename); err != nil {
 		return withAdvice(err)
 	}
-	_, err := removeFile(s.path(source, pendingSuffix))
+	_, err := s.removeAddedAnd(source, pendingSuffix)
+	return err
+}
+
+// Add trusts a certificate beside the source's others. None is retired when the server shows
+// another: anybody can show a certificate, and a redundant pair of servers takes turns.
+func (s *Store) Add(source string, certificate *Certificate) error {
+	trusted, err := s.Trusted(source)
+	switch {
+	case err != nil || slices.ContainsFunc(trusted, certificate.same):
+		return err
+	case len(trusted) == 0:
+		return s.Accept(source, certificate)
+	}
+	digest := sha256.Sum256(certificate.DER)
+	if err := writeFile(s.path(source, fmt.Sprintf("%s%x.der", addedInfix, digest[:8])), certificate.DER, os.Rename); err != nil {
+		return withAdvice(err)
+	}
+	if pending, _ := s.Pending(source); certificate.same(pending) { // a damaged one only informs
+		_, err = removeFile(s.path(source, pendingSuffix))
+	}
 	return withAdvice(err)
+}
+
+func (c *Certificate) same(other *Certificate) bool {
+	return other != nil && bytes.Equal(c.DER, other.DER)
 }
 
 // Remove forgets all that is kept for a source, and reports whether there was anything.
 func (s *Store) Remove(source string) (found bool, err error) {
-	for _, suffix := range []string{acceptedSuffix, pendingSuffix, encryptsSuffix} {
+	return s.removeAddedAnd(source, acceptedSuffix, pendingSuffix, encryptsSuffix)
+}
+
+func (s *Store) removeAddedAnd(source string, suffixes ...string) (found bool, err error) {
+	added, err := s.addedSuffixes(source)
+	if err != nil {
+		return false, err
+	}
+	for _, suffix := range append(added, suffixes...) {
 		removed, err := removeFile(s.path(source, suffix))
 		if err != nil {
 			return false, withAdvice(err)

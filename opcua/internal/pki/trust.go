@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 )
 
 // Trust says whom one source may be. A fingerprint alone decides. Without one, the accepted
-// certificate is trusted, and so is any that the CA vouches for.
+// certificates are trusted, and so is any that the CA vouches for.
 type Trust struct {
 	Store       *Store // may be nil
 	Source      string
@@ -77,11 +78,15 @@ func (t Trust) decide(chain []*x509.Certificate, now time.Time, refusal *Untrust
 		return refusal.Certificate.Matches(t.Fingerprint)
 	}
 	if t.Store != nil {
-		if refusal.Previous, err = t.Store.Accepted(t.Source); err != nil {
+		accepted, err := t.Store.Trusted(t.Source)
+		if err != nil {
 			return false, fmt.Errorf("read the accepted certificate: %w", err)
 		}
-		if refusal.Previous != nil && bytes.Equal(refusal.Previous.DER, chain[0].Raw) {
+		if slices.ContainsFunc(accepted, refusal.Certificate.same) {
 			return true, nil
+		}
+		if len(accepted) > 0 {
+			refusal.Previous = accepted[0]
 		}
 	}
 	if t.CAFile == "" {

@@ -27,16 +27,23 @@ func (t target) discover(ctx context.Context) ([]*ua.EndpointDescription, error)
 	return offers, nil
 }
 
-// discover asks over a secured channel, with the accepted certificate, where a server opens no other.
+// discover asks over a secured channel, with each accepted certificate, where a server opens no other.
 func (o *opener) discover(ctx context.Context) ([]*ua.EndpointDescription, error) {
 	offers, err := o.target.discover(ctx)
 	if !refusesSecurity(err) || o.Certificates == nil || o.wanted.policy == ua.SecurityPolicyURINone {
 		return offers, err
 	}
-	accepted, unreadable := o.Certificates.Accepted(o.Name)
-	if accepted == nil {
-		return nil, errors.Join(err, unreadable)
+	trusted, unreadable := o.Certificates.Trusted(o.Name)
+	err = errors.Join(err, unreadable)
+	for _, accepted := range trusted {
+		if offers, err = o.discoverWith(ctx, accepted); err == nil {
+			break
+		}
 	}
+	return offers, err
+}
+
+func (o *opener) discoverWith(ctx context.Context, accepted *pki.Certificate) (offers []*ua.EndpointDescription, err error) {
 	if o.chain, err = pki.ParseChain(accepted.DER); err != nil {
 		return nil, err
 	}

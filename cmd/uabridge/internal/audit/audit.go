@@ -67,7 +67,7 @@ func (a *Audit) Add(m uns.Message) error {
 		var beat uns.Heartbeat
 		if json.Unmarshal(m.Payload, &beat) == nil && beat.EveryMS > 0 {
 			t.source.active = t.source.active || !late
-			return t.source.heartbeats.add(beat, m.Time)
+			return t.source.heartbeats.add(beat, m.Time, v.late)
 		}
 	case uns.ContractGap:
 		var g uns.Gap

@@ -15,6 +15,7 @@ type value struct {
 	content
 	numbered bool
 	copied   bool // a current value that was sent again on purpose
+	late     bool
 	epoch    uint32
 	count    uint64
 }
@@ -29,7 +30,7 @@ var seed = maphash.MakeSeed()
 func valueOf(m uns.Message) value {
 	v := value{content: content{Timestamp(m.Payload), maphash.Bytes(seed, m.Payload)}}
 	v.epoch, v.count, v.numbered = m.Position()
-	v.copied = hasHeader(m, uns.HeaderCopy)
+	v.copied, v.late = hasHeader(m, uns.HeaderCopy), hasHeader(m, uns.HeaderLate)
 	return v
 }
 

@@ -49,17 +49,23 @@ type claimKey struct {
 type heartbeats struct {
 	last           uns.Heartbeat
 	lastSent       time.Time // zero if there was none
+	replayed       bool      // there were only late ones
 	lastProgress   time.Time // when a claim last grew, or the first heartbeat was sent
 	claims         []*claim  // in the order of their arrival
 	byKey          map[claimKey]*claim
 	newestOfSpools map[string]*claim
 }
 
-func (h *heartbeats) add(beat uns.Heartbeat, sent time.Time) error {
-	if h.lastSent.IsZero() {
+// add takes the span of a late heartbeat, which `spool send` made, but no sign of life from it.
+func (h *heartbeats) add(beat uns.Heartbeat, sent time.Time, late bool) error {
+	if h.byKey == nil {
 		h.lastProgress, h.byKey, h.newestOfSpools = sent, map[claimKey]*claim{}, map[string]*claim{}
 	}
-	h.last, h.lastSent = beat, sent
+	if !late {
+		h.last, h.lastSent, h.replayed = beat, sent, false
+	} else if h.lastSent.IsZero() {
+		h.last, h.lastSent, h.replayed = beat, time.UnixMilli(beat.TimestampMS), true
+	}
 	if beat.CompleteFromMS == nil || beat.CompleteUntilMS == nil || *beat.CompleteUntilMS < *beat.CompleteFromMS {
 		return nil
 	}
@@ -81,18 +87,18 @@ func (h *heartbeats) add(beat uns.Heartbeat, sent time.Time) error {
 	return nil
 }
 
-// patience bounds every_ms, which anybody may have written.
-func (h *heartbeats) patience() time.Duration {
-	return missedBeats * time.Duration(min(max(h.last.EveryMS, 1000), 24*time.Hour.Milliseconds())) * time.Millisecond
+// Patience is how long after a heartbeat its source counts as alive. It bounds every_ms, which anybody may have written.
+func Patience(beat uns.Heartbeat) time.Duration {
+	return missedBeats * time.Duration(min(max(beat.EveryMS, 1000), 24*time.Hour.Milliseconds())) * time.Millisecond
 }
 
 func (h *heartbeats) stoppedBy(end time.Time) bool {
-	return !h.lastSent.IsZero() && end.Sub(h.lastSent) > h.patience()
+	return h.replayed || !h.lastSent.IsZero() && end.Sub(h.lastSent) > Patience(h.last)
 }
 
 // behindAt reports whether the heartbeats go on, and their span is stuck before end or has a backlog to catch up on.
 func (h *heartbeats) behindAt(end time.Time) bool {
-	limit := max(h.patience(), minStall)
+	limit := max(Patience(h.last), minStall)
 	until := h.completeUntil()
 	catchingUp := h.last.CatchUpS != nil && float64(*h.last.CatchUpS) > limit.Seconds()
 	return until != nil && *until < end.UnixMilli() && (catchingUp || h.lastSent.Sub(h.lastProgress) > limit)

@@ -5,6 +5,7 @@ package service
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -19,11 +20,13 @@ import (
 	"github.com/uabridge/uabridge/cmd/uabridge/internal/cli"
 )
 
-// Run runs the configuration at configPath until ctx ends. SIGHUP reloads it.
-func Run(ctx context.Context, configPath, version string, log zerolog.Logger) error {
+// Run runs the configuration at configPath until ctx ends. SIGHUP reloads it. logOut is where log writes.
+func Run(ctx context.Context, configPath, version string, log zerolog.Logger, logOut io.Writer) error {
 	relaxTimers()
 	go paceCollector(ctx)
-	return (&service{configPath: configPath, log: log}).run(ctx, version)
+	s := &service{configPath: configPath}
+	s.log = log.Output(io.MultiWriter(&s.recent, logOut))
+	return s.run(ctx, version)
 }
 
 // stopWithin ends a stop that a hanging disk holds up. All that was acknowledged is synced by then.
@@ -33,6 +36,7 @@ const stopWithin = 9 * time.Second
 type service struct {
 	configPath string
 	log        zerolog.Logger
+	recent     recentLog
 	bridge     *bridge.Bridge
 	http       config.HTTP
 	page       *web.Server
@@ -46,7 +50,7 @@ func (s *service) run(ctx context.Context, version string) error {
 	if err != nil {
 		return cli.Usage(err)
 	}
-	if s.bridge, err = bridge.New(cfg, bridge.Options{Log: s.log, Version: version}); err != nil {
+	if s.bridge, err = bridge.New(cfg, bridge.Options{Log: s.log, Version: version, RecentLog: s.recent.text}); err != nil {
 		return err
 	}
 	s.log.Info().Str("version", version).Str("config", cfg.Path).Int("sources", len(cfg.Sources)).Msg("starting")

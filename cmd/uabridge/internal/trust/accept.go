@@ -19,6 +19,7 @@ type AcceptOptions struct {
 	Yes         bool   // accept whatever is shown
 	Fingerprint string // accept only this
 	File        string // take the certificate from here, and don't ask the server
+	Add         bool   // keep the source's other certificates
 }
 
 // Accept trusts the certificate of a source's server, and returns it.
@@ -31,7 +32,11 @@ func (t *Store) Accept(ctx context.Context, name string, o AcceptOptions) (*opcu
 	if err := o.approve(ctx, t.Prompt, name, shown, previous); err != nil {
 		return nil, err
 	}
-	if err := t.Certificates.Accept(name, shown); err != nil {
+	store := t.Certificates.Accept
+	if o.Add {
+		store = t.Certificates.Add
+	}
+	if err := store(name, shown); err != nil {
 		return nil, fmt.Errorf("store the certificate: %w", err)
 	}
 	return shown, nil
@@ -86,6 +91,9 @@ func (o AcceptOptions) approve(ctx context.Context, prompt cli.Prompt, name stri
 	}
 	Show(prompt.Out, name, shown, previous)
 	if !prompt.Interactive() {
+		if o.Add {
+			name += " --add"
+		}
 		return cli.Usage(fmt.Errorf("not accepted, since there is no terminal to ask on. Compare the fingerprint "+
 			"with the PLC's, then run: uabridge trust accept %s --fingerprint %s", name, shown.SHA1))
 	}

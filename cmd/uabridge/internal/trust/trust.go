@@ -29,10 +29,11 @@ type Store struct {
 
 // Source is one source in the list.
 type Source struct {
-	Source   string             `json:"source"`
-	Rule     string             `json:"rule"` // accepted, fingerprint, ca, none (no security) or unconfigured
-	Accepted *opcua.Certificate `json:"accepted"`
-	Pending  *opcua.Certificate `json:"pending"`
+	Source   string               `json:"source"`
+	Rule     string               `json:"rule"` // accepted, fingerprint, ca, none (no security) or unconfigured
+	Accepted *opcua.Certificate   `json:"accepted"`
+	Added    []*opcua.Certificate `json:"added"` // trusted beside Accepted
+	Pending  *opcua.Certificate   `json:"pending"`
 }
 
 // Sources lists the configured sources, and then those of which only certificates are left.
@@ -51,8 +52,11 @@ func (t *Store) Sources() ([]Source, error) {
 	}
 	for i := range sources {
 		s := &sources[i]
-		if s.Accepted, err = t.Certificates.Accepted(s.Source); err != nil {
+		if s.Added, err = t.Certificates.Trusted(s.Source); err != nil {
 			return nil, err
+		}
+		if len(s.Added) > 0 {
+			s.Accepted, s.Added = s.Added[0], s.Added[1:]
 		}
 		if s.Pending, err = t.Certificates.Pending(s.Source); err != nil {
 			return nil, err
