@@ -24,11 +24,12 @@ type source struct {
 	options opcua.Options
 	load    load
 
-	items   []opcua.Item
-	wanted  []opcua.Item               // with the triggers, which take room on the server too
-	lines   map[string]config.Position // of the items, by key
-	missing map[string]bool            // machines, by location
-	scaled  map[tags.Identity]bool     // the nodes that a tag reads through a scale
+	items       []opcua.Item
+	wanted      []opcua.Item               // with the triggers, which take room on the server too
+	lines       map[string]config.Position // of the items, by key
+	withHistory int                        // tags, unless it can't be read
+	missing     map[string]bool            // machines, by location
+	scaled      map[tags.Identity]bool     // the nodes that a tag reads through a scale
 }
 
 func (s *source) try(ctx context.Context) {
@@ -43,6 +44,7 @@ func (s *source) try(ctx context.Context) {
 	}
 	if s.judgeItems(watched) {
 		s.judgeGuarantee(ctx, watched)
+		s.addHistoryToGuarantee()
 	}
 }
 
@@ -65,6 +67,7 @@ func (s *source) watch(ctx context.Context) (opcua.Watched, error) {
 	if err := s.tryExchange(ctx, client, near); err != nil {
 		return opcua.Watched{}, err
 	}
+	s.tryHistory(ctx, client)
 	watched, err := client.TryItems(ctx, s.wanted, s.cfg.Hold, s.span)
 	if err != nil {
 		err = fmt.Errorf("subscribing failed: %w. Look in the server's log, and try fewer tags or a shorter `hold`", err)

@@ -98,6 +98,13 @@ func auditFindings(s audit.Source) []string {
 	if len(s.Gaps) > most {
 		add("gap: %d more, which --json lists", len(s.Gaps)-most)
 	}
+	for _, r := range s.Recovered[:min(len(s.Recovered), most)] {
+		add("recovered: %s from %s until %s, %s, from the server's history",
+			r.Cause, localMS(r.FromMS), localMS(r.UntilMS), gapExtent(uns.Gap{Values: &r.Values, Tags: r.Tags}))
+	}
+	if len(s.Recovered) > most {
+		add("recovered: %d more, which --json lists", len(s.Recovered)-most)
+	}
 	if len(s.NewSpools) > 0 {
 		add("the numbering started over %s: the spool was new, or an older copy", verdict.Count(len(s.NewSpools), "time"))
 	}

@@ -36,6 +36,7 @@ func printStatus(w io.Writer, report verdict.Report) error {
 	p.spoolAndUNS()
 	p.destinations()
 	p.gaps()
+	p.recovered()
 	p.flows()
 	p.notes()
 	p.findings()

@@ -27,6 +27,9 @@ func healthyStatus() fixedStatus {
 		Version: "1.2.3", Location: "acme.press", NowMS: now, UptimeSeconds: 7200, Collecting: true, Delivering: true,
 		Sources: []status.Source{{
 			Name: "line1", Connected: true, SinceMS: now - 600_000, Tags: 1200, BadTags: 2, ValuesPerSecond: 999.7, Shifted: 31,
+			Backfill: status.Backfill{Values: 2500, State: status.BackfillWaiting, Recovered: []status.Recovered{
+				{Location: "acme.press.line1", Cause: "server_overflow", FromMS: now - 60_000, UntilMS: now - 40_000, Values: 2400, Tags: 12},
+			}},
 			CompleteUntilMS: now - 5000, ProvenMS: now,
 			SkewSeconds: -5, Guarantee: &status.Guarantee{Sentence: "no loss for 120 s"}, Warnings: []string{"try timestamp: server"},
 		}},
@@ -70,6 +73,7 @@ func TestStatusSummarisesAHealthyBridge(t *testing.T) {
 	expectRun(t, command, 0, "acme.press (uabridge 1.2.3, up 2 h): Data is arriving, and it is safe",
 		"line1 connected for 10 min 1,200 2 1,000 31 5 s behind "+time.UnixMilli(healthyStatus().NowMS-5000).Format(time.DateTime)+" no loss for 120 s",
 		"4,500 values; the oldest has waited 4 s; caught up in about 9 s", "room for 36 h", "1 message_lost since the start", " 3 s 7 all yes",
+		"2,500 values from the server's history since the start; more waits", "server_overflow acme.press.line1", "20 s 2,400 12",
 		"line1/setpoint write 8 applied, 1 refused", "line1: try timestamp: server")
 	var report verdict.Report
 	if err := json.Unmarshal([]byte(expectRun(t, command+" --json", 0)), &report); err != nil ||

@@ -53,6 +53,7 @@ type ServerOptions struct {
 	Presses  bool    // adds the folder Hall, on node-opcua
 	Twins    bool    // adds the folders P1 and P2, on node-opcua
 	Driven   int     // adds the folder Driven, with that many variables
+	History  bool    // the folder Driven has one, until the server ends; not on Milo
 
 	Secure        bool          // offers every policy and mode that the stack has, besides None
 	SecureOnly    bool          // the same, without None

@@ -123,7 +123,7 @@ func (v *verdict) cycleAt(at time.Time) relay.Cycle {
 // tag's last value complete, a missing gap is overdue.
 func (v *verdict) settled() bool {
 	counts := v.checker.Counts()
-	if !v.arrived || counts.InFlight > 0 {
+	if !v.arrived || counts.InFlight > 0 || v.scene.healed && counts.Announced > 0 {
 		return false
 	}
 	if !*heartbeats {

@@ -19,6 +19,7 @@ type scene struct {
 	periods  []time.Duration // at which each tag changes; 0 for never
 	clock    clock
 	company  bool     // another client is there from the start
+	healed   bool     // the server's history has every value, so none may stay in a gap
 	lanes    [][]step // they run side by side
 }
 

@@ -128,6 +128,7 @@ func (v *verdict) outcome() outcome {
 	for _, what := range v.reused {
 		o.tally[what]++
 	}
+	o.tally[backfilled] = v.backfilled()
 	o.tally["clock: "+v.scene.clock.name]++
 	o.tally["CPU of the bridge, in ms"] = int(v.bridge.Usage().CPU.Milliseconds())
 	for _, f := range v.faults {

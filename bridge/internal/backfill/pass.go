@@ -42,6 +42,7 @@ func (w *Work) newPass(client *opcua.Client, shape Shape) *pass {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.dueMS = 0
+	w.clearWake()
 	p := &pass{Work: w, client: client, shape: shape, items: w.items, markMS: w.markMS, last: w.failures+1 >= w.patience.tries}
 	if w.failures >= w.patience.tries { // the last try ended the connection, so the server isn't asked again
 		p.failure, p.failedAt, p.failedCalls = w.lastFailure, w.lastFailedAt, maxFailedCalls
@@ -91,7 +92,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	if err == nil {
 		err = p.flush(ctx)
 	}
-	if err == nil && (p.failure == nil || p.last) {
+	if err == nil {
 		err = p.report(ctx)
 	}
 	if err == nil {

@@ -98,7 +98,7 @@ func (p *pass) report(ctx context.Context) error {
 			continue
 		}
 		results, err := p.addRecovered(g)
-		if i < len(p.gaps)-keptGaps {
+		if i < len(p.gaps)-keptGaps && (p.failure == nil || p.last) {
 			p.out.set(p.prefix+gapPrefix+digits(g.Number), nil)
 		}
 		if err == nil && len(p.out.State) > 0 {

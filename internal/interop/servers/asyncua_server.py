@@ -43,12 +43,14 @@ def limit_token_lifetime() -> None:
     SecureConnection.open = open_limited
 
 
-def log_samples() -> None:
+def log_samples(server: Server) -> None:
     """asyncua has no sampler: it queues every change."""
     enqueue = InternalSubscription.enqueue_datachange_event
 
     async def enqueue_logged(self: InternalSubscription, mid: int, eventdata: Any, maxsize: int) -> None:
-        if isinstance(value := eventdata.Value.Value.Value, float):
+        history = server.iserver.history_manager._sub  # It is filled through a subscription of its own.
+        ours = history is not None and history.subscription_id == self.data.SubscriptionId
+        if isinstance(value := eventdata.Value.Value.Value, float) and not ours:
             plant.log_sample(f"{self.data.SubscriptionId}.{mid}", value)
         await enqueue(self, mid, eventdata, maxsize)
 
@@ -100,8 +102,10 @@ async def add_plant(server: Server) -> plant.Counters:
 
     if settings["Driven"]:
         folder = await add_folder("Driven")
-        log_samples()
+        log_samples(server)
     driven = [await add_variable(folder, f"d{i}", 0.0, "Double") for i in range(settings["Driven"])]
+    for node in driven if settings["History"] else []:
+        await server.historize_node_data_change(node, period=None)
 
     async def drive(variable: int, number: float, source: datetime, own: datetime) -> None:
         value = ua.DataValue(ua.Variant(number, ua.VariantType.Double), SourceTimestamp=source, ServerTimestamp=own)

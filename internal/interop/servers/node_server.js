@@ -112,6 +112,9 @@ function addStation(folder, nodes) {
 function addDriven(namespace) {
   const folder = addFolder(namespace, "Driven");
   const nodes = Array.from({ length: settings.Driven }, (_, i) => addVariable(folder, `d${i}`, "Double"));
+  for (const node of settings.History ? nodes : []) {
+    namespace.addressSpace.installHistoricalDataNode(node, { maxOnlineValues: 100000 });
+  }
   const enqueue = opcua.MonitoredItem.prototype._enqueue_value;
   opcua.MonitoredItem.prototype._enqueue_value = function (sample) {
     if (nodes.includes(this.node)) {

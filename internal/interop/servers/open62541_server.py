@@ -69,12 +69,13 @@ class Driven:
     NO_SAMPLES = (o6.NodeId("i=629"), o6.NodeId("i=761"))  # Read and ModifyMonitoredItems read it too
 
     def __init__(self, server: o6.Server, nodes: list[Any]) -> None:
+        self.server, self.nodes = server, nodes
         self.values = [o6.DataValue() for _ in nodes]
         self.logged: dict[tuple[int, str], float] = {}
         self.only_reading = False
         for variable, node in enumerate(nodes):
             self.values[variable].value = 0.0
-            server.implement(node, read=functools.partial(self.read, variable))
+            server.implement(node, read=functools.partial(self.read, variable), write=lambda *_, **__: (o6.StatusCode.GOOD,))
         if nodes:
             server.onServiceNotification(self.note_service)
 
@@ -93,17 +94,19 @@ class Driven:
         value = self.values[variable] = o6.DataValue()
         # o6 converts through a float, which can fall just short of a whole millisecond.
         value.value, value.sourceTimestamp = number, o6.DateTime(source + timedelta(microseconds=500))
+        if settings["History"]:  # It records what is written.
+            await self.server.write([self.nodes[variable]], [value])
 
 
 async def add_plant(server: o6.Server) -> plant.Counters:
     server.ns.append(sys.modules[__name__])
     idx = o6.ns.plant.index
 
-    async def add_folder(name: str, values: dict[str, Any], writable: bool) -> list[Any]:
+    async def add_folder(name: str, values: dict[str, Any], writable: bool, history: bool = False) -> list[Any]:
         folder = f"ns={idx};s={name}"
         await server.addObject(name, server.objectsNode, nodeId=folder, typeDefinition="i=61", ns=idx)
         return [
-            await server.addVariable(tag, folder, value, nodeId=f"{folder}.{tag}", writable=writable, ns=idx)
+            await server.addVariable(tag, folder, value, nodeId=f"{folder}.{tag}", writable=writable, historizing=history, ns=idx)
             for tag, value in values.items()
         ]
 
@@ -112,7 +115,7 @@ async def add_plant(server: o6.Server) -> plant.Counters:
     await add_folder("Station", station, writable=True)
 
     numbers = {f"d{i}": 0.0 for i in range(settings["Driven"])}
-    driven = Driven(server, await add_folder("Driven", numbers, writable=False) if numbers else [])
+    driven = Driven(server, await add_folder("Driven", numbers, False, settings["History"]) if numbers else [])
 
     async def show(count: float, time: datetime) -> None:
         value = o6.DataValue()
@@ -144,6 +147,8 @@ async def relay(from_client: asyncio.StreamReader, to_client: asyncio.StreamWrit
 async def main() -> None:
     raise_loopback()
     server = new_server()
+    if settings["History"]:
+        server.config.setHistoryDatabase(capacity=10_000)
     counters = await add_plant(server)
     async with server:
         await asyncio.start_server(relay, sock=socket.socket(fileno=3))

@@ -32,6 +32,7 @@ type source struct {
 	heartbeats heartbeats
 	active     bool // it sent something in the range
 	gaps       []*gap
+	recovered  []uns.Recovered
 	// explaining holds the gaps that can explain a hole, by tag; those for all tags are under "".
 	explaining map[string][]*gap
 }
@@ -68,6 +69,10 @@ func (a *Audit) Add(m uns.Message) error {
 		if json.Unmarshal(m.Payload, &beat) == nil && beat.EveryMS > 0 {
 			t.source.active = t.source.active || !late
 			return t.source.heartbeats.add(beat, m.Time, v.late)
+		}
+	case uns.ContractRecovered:
+		if err := a.addRecovered(t, m.Payload, v, early); err != nil {
+			return err
 		}
 	case uns.ContractGap:
 		var g uns.Gap

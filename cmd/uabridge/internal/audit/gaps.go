@@ -1,9 +1,11 @@
 package audit
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/uabridge/uabridge/uns"
 )
@@ -38,8 +40,8 @@ func (a *Audit) addGap(t *topic, announced uns.Gap, v value, inRange bool) error
 		return nil
 	}
 	s, g, tags := t.source, &gap{announced, inRange}, announced.Tags
-	if a.gaps[key] = true; len(a.gaps) > maxGaps {
-		return fmt.Errorf("the UNS holds more than %d gaps from that time on: audit a later range", maxGaps)
+	if err := a.remember(key); err != nil {
+		return err
 	}
 	s.gaps = append(s.gaps, g)
 	if tags == nil {
@@ -51,6 +53,41 @@ func (a *Audit) addGap(t *topic, announced uns.Gap, v value, inRange bool) error
 		}
 	}
 	return nil
+}
+
+// addRecovered also takes one that was sent after the range: the history may be read long after its gap.
+func (a *Audit) addRecovered(t *topic, payload []byte, v value, early bool) error {
+	var recovered uns.Recovered
+	key := gapKey{t.full, v.content}
+	if early || a.gaps[key] || json.Unmarshal(payload, &recovered) != nil || recovered.Cause == "" {
+		return nil
+	}
+	t.source.recovered = append(t.source.recovered, recovered)
+	return a.remember(key)
+}
+
+func (a *Audit) remember(key gapKey) error {
+	if a.gaps[key] = true; len(a.gaps) > maxGaps {
+		return fmt.Errorf("the UNS holds more than %d gaps from that time on: audit a later range", maxGaps)
+	}
+	return nil
+}
+
+// listRecovered leaves out what came after the range for a gap that isn't listed.
+func (s *source) listRecovered(until time.Time) {
+	type end struct {
+		cause string
+		ms    int64
+	}
+	listed := map[end]bool{}
+	for _, g := range s.Gaps {
+		listed[end{g.Cause, g.UntilMS}] = true
+	}
+	for _, r := range s.recovered {
+		if r.TimestampMS <= until.UnixMilli() || listed[end{r.Cause, r.UntilMS}] {
+			s.Recovered = append(s.Recovered, r)
+		}
+	}
 }
 
 // announced is how many of a hole's values the source's gaps can stand for.

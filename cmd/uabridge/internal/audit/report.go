@@ -49,10 +49,11 @@ type Source struct {
 	Spans           []Span `json:"spans,omitempty"`         // that heartbeats call complete
 	MissingSpans    []Span `json:"missing_spans,omitempty"` // between two of those, and inside no gap
 
-	Gaps           []uns.Gap  `json:"gaps,omitempty"`
-	FirstHoles     []Hole     `json:"first_holes,omitempty"`
-	FirstConflicts []Conflict `json:"first_conflicts,omitempty"`
-	NewSpools      []uint32   `json:"new_spool_epochs,omitempty"` // the starts with which counts went back
+	Gaps           []uns.Gap       `json:"gaps,omitempty"`
+	Recovered      []uns.Recovered `json:"recovered,omitempty"` // from the server's history; the gaps stand
+	FirstHoles     []Hole          `json:"first_holes,omitempty"`
+	FirstConflicts []Conflict      `json:"first_conflicts,omitempty"`
+	NewSpools      []uint32        `json:"new_spool_epochs,omitempty"` // the starts with which counts went back
 }
 
 // Hole is values that are missing between two timestamps.
@@ -90,6 +91,7 @@ func (a *Audit) Finish(e Evidence) Report {
 		s := a.sources[name]
 		s.judgeSpans(a.from, a.until)
 		s.listGaps()
+		s.listRecovered(a.until)
 		s.Stopped = s.heartbeats.stoppedBy(end)
 		s.State = s.state(end, e.Lossy)
 		if s.active || s.State == Missing || len(s.Gaps) > 0 {

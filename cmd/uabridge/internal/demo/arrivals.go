@@ -56,6 +56,10 @@ func (s *rig) watch(ctx context.Context) error {
 			s.output.line("The bridge announces a gap in the UNS: %s.", cause)
 			s.output.detail("%s", m.Payload)
 		}
+		var recovered uns.Recovered
+		if strings.HasPrefix(m.Topic, linePrefix+uns.ContractRecovered+".") && json.Unmarshal(m.Payload, &recovered) == nil {
+			s.output.line("The bridge says in the UNS that it has recovered %s values of that gap.", number(recovered.Values))
+		}
 		return nil
 	})
 	if ctx.Err() != nil {

@@ -107,6 +107,7 @@ func (s *rig) runPlant(ctx context.Context, o Options) (started bool, err error)
 // drain waits until no value or record is in flight or missing. It gives up when nothing arrives any more.
 func (s *rig) drain(ctx context.Context) (drained bool) {
 	const lateGap = 3 * time.Second // gaps are sent ahead of values, so they hardly ever come after
+	const lateHistory = 15 * time.Second
 	progress, delivered := time.Now(), int64(0)
 	until(ctx, func() bool {
 		counts, wait := s.checker.Counts(), patience
@@ -116,8 +117,10 @@ func (s *rig) drain(ctx context.Context) (drained bool) {
 		if counts.InFlight == 0 && counts.Missing > 0 {
 			wait = lateGap
 		}
-		drained = counts.InFlight+counts.Missing+s.station.undelivered() == 0
-		return drained || time.Since(progress) > wait
+		if drained = counts.InFlight+counts.Missing+s.station.undelivered() == 0; drained {
+			wait = lateHistory
+		}
+		return drained && counts.Announced == 0 || time.Since(progress) > wait
 	})
 	return drained
 }
@@ -146,9 +149,12 @@ func (s *rig) conclude(ctx context.Context) error {
 	if err := errors.Join(s.checker.Err(), err); err != nil {
 		return err
 	}
-	if counts.Announced > 0 {
-		s.output.print("Each value arrived, in order, or lies in a gap that the bridge announced.")
-	} else {
+	switch {
+	case counts.Announced > 0:
+		s.output.print("Each value arrived, or lies in a gap that the bridge announced.")
+	case counts.Gaps > 0:
+		s.output.print("Every value arrived: those of a gap from the PLC's history, and all others in order.")
+	default:
 		s.output.print("Every value arrived, in order.")
 	}
 	return nil

@@ -25,6 +25,9 @@ const (
 	setpointNode  = "Setpoint"
 )
 
+// plantHolds is how long the server's queues last, as on a small PLC.
+const plantHolds = 10 * time.Second
+
 const (
 	driveName = "conveyor.drive"
 	driveType = "DriveState"
@@ -81,6 +84,7 @@ func (p *plant) add(name string, node sim.Node) error {
 			}
 		}
 	}
+	node.History = int(history.Seconds()) * ticksPerSecond
 	_, err := p.server.Add(node)
 	return err
 }

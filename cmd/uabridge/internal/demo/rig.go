@@ -74,7 +74,7 @@ func (s *rig) close() {
 }
 
 func (s *rig) buildPlant() error {
-	server, err := sim.Start(sim.Options{})
+	server, err := sim.Start(sim.Options{MaxQueueSize: int(plantHolds.Seconds()) * ticksPerSecond})
 	if err != nil {
 		return err
 	}

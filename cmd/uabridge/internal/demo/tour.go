@@ -12,7 +12,7 @@ import (
 )
 
 // tourBeats is the tour's length, with time to spare for reconnecting.
-const tourBeats = 60
+const tourBeats = 90
 
 // tour shows each thing once. A heading returns early when ctx ends.
 type tour struct {
@@ -24,7 +24,7 @@ type tour struct {
 func (t *tour) run(ctx context.Context, chapters bool) error {
 	t.values()
 	if chapters {
-		for _, heading := range []func(context.Context){t.outage, t.crash, t.pulledCable, t.parts, t.setpoint} {
+		for _, heading := range []func(context.Context){t.outage, t.crash, t.pulledCable, t.parts, t.setpoint, t.longOutage} {
 			if !t.wait(ctx, 3) {
 				return nil
 			}
@@ -104,12 +104,25 @@ func (t *tour) pulledCable(ctx context.Context) {
 	}
 }
 
+// longOutage goes by the PLC's queues, however quick the tour is.
+func (t *tour) longOutage(ctx context.Context) {
+	t.output.heading("What if the PLC is cut off for longer than the %v that it holds values?", plantHolds)
+	t.cable.set(true)
+	if !pause(ctx, plantHolds*13/10) {
+		return
+	}
+	t.cable.set(false)
+	if made, ok := t.catchUp(ctx); ok && pause(ctx, t.beat) {
+		t.output.line("The bridge has read just what it missed from the PLC's history. %s", made)
+	}
+}
+
 // catchUp waits for as many values as were made until now, and says how many are lost.
 func (t *tour) catchUp(ctx context.Context) (tally string, ok bool) {
 	made := t.checker.Counts().Made
 	ok = until(ctx, func() bool {
 		counts := t.checker.Counts()
-		return counts.Made-counts.InFlight >= made
+		return counts.Made-counts.InFlight >= made && counts.Announced+counts.Missing == 0
 	})
 	counts := t.checker.Counts()
 	return fmt.Sprintf("%s values so far, %s lost.", number(counts.Delivered), number(counts.Missing+counts.Announced)), ok

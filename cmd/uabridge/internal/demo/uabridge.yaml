@@ -15,7 +15,7 @@ sources:
   - name: line1
     endpoint: opc.tcp://${plant}
     security: none
-    hold: 1m # pull the cable for longer to see a gap
+    hold: 1m # the PLC grants 10 s: pull the cable for longer to see a gap, which is filled from its history
     tags:
       - folder: nsu=urn:plant;s=Line
     events:
