@@ -1,14 +1,12 @@
 package e2e
 
 import (
-	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/e2e/program"
 	"github.com/uabridge/uabridge/bridge/status"
-	"github.com/uabridge/uabridge/internal/promise"
 	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
@@ -18,24 +16,12 @@ import (
 func TestKillsWhileAGapIsFilledFromHistoryLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	const tags, steps = 10, 1500
-	server, err := sim.Start(sim.Options{MaxQueueSize: 10})
-	must(t, err)
-	t.Cleanup(server.Close)
-	p := &plant{Server: server, t: t, name: "line1", checker: promise.New(), value: func(_, n int) any { return float64(n) }}
-	_, err = server.Add(sim.Node{ID: "Counters", Folder: true})
-	must(t, err)
-	for i := range tags {
-		variable, err := server.Add(sim.Node{ID: fmt.Sprint("c", i), Parent: "Counters", Value: 0.0, History: 2 * steps})
-		must(t, err)
-		p.variables = append(p.variables, variable)
-	}
-	p.series = p.checker.Series(counterTopics(p.name, tags), p.value)
-	p.step()
+	p := startPlant(t, "line1", sim.Options{MaxQueueSize: 10, HistoryValues: 2 * steps}, tags, nil)
 	kafka, err := broker.Start(broker.Options{Partitions: 1})
 	must(t, err)
 	t.Cleanup(kafka.Close)
 	follow(t, p.checker, kafka.Options())
-	b := program.New(t, siteConfig(kafka.Addr(), uns.DefaultTopic, siteSource(p.name, server.Addr())))
+	b := program.New(t, siteConfig(kafka.Addr(), uns.DefaultTopic, siteSource(p.name, p.Addr())))
 	b.Start()
 	must(t, p.checker.Await(wait.Patience))
 
@@ -46,7 +32,7 @@ func TestKillsWhileAGapIsFilledFromHistoryLoseAndRepeatNothing(t *testing.T) {
 		p.step()
 	}
 	var pages, stallAt atomic.Int32
-	server.OnRequest(func(service string) {
+	p.OnRequest(func(service string) {
 		if service != "HistoryRead" {
 			return
 		}

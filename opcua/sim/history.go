@@ -29,9 +29,9 @@ type history struct {
 	past   func(from time.Time) iter.Seq2[time.Time, any]
 }
 
-func (n *node) keepHistory(spec Node) {
-	if n.history = nil; spec.History > 0 || spec.Past != nil {
-		n.history = &history{limit: spec.History, past: spec.Past}
+func (n *node) keepHistory(limit int, past func(time.Time) iter.Seq2[time.Time, any]) {
+	if n.history = nil; limit > 0 || past != nil {
+		n.history = &history{limit: limit, past: past}
 		n.history.add(n.value)
 	}
 }

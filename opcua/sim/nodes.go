@@ -90,7 +90,7 @@ func (s *Server) Add(spec Node) (*Variable, error) {
 	}
 	n := s.placeVariable(key, name, parent, kind, value)
 	n.label, n.dataType, n.writable, n.structure = spec.ID, dataType, !spec.ReadOnly, structureIn(spec.Value)
-	n.keepHistory(spec)
+	n.keepHistory(cmp.Or(spec.History, s.options.HistoryValues), spec.Past)
 	if spec.Unit != "" {
 		s.addUnit(n, spec.Unit)
 	}

@@ -52,6 +52,7 @@ type Options struct {
 	OneNotification       bool          // all that is queued goes into one, whatever the client asks for, as with asyncua
 	Overflow              OverflowMark
 	History               HistoryQuirks
+	HistoryValues         int    // the default of Node.History
 	FirstSequence         uint32 // of each subscription; the default is 1
 
 	Faults Faults // to start with
