@@ -187,3 +187,20 @@ func TestAnMQTTBrokerThatLostItsMemoryGetsTheCurrentValuesAgain(t *testing.T) {
 	wait.Until(t, "all is retained again", complete)
 	must(t, p.checker.Err())
 }
+
+func TestAnEdgeNodeCountsItsConnectionsOverARestartWhileItsHostIsOffline(t *testing.T) {
+	t.Parallel()
+	p, scada := startPlant(t, "line1", sim.Options{}, 1, nil), mqtttest.Start(t, mqtttest.Options{})
+	scada.Publish(mqtttest.Message{Topic: "spBv1.0/STATE/h", Retain: true, Payload: []byte(`{"online":false,"timestamp":1}`)})
+	cfg := parseConfig(t, "location: "+location+"\nsources:\n"+siteSource(p.name, p.Addr())+edgeKeys(scada.Addr(), "n", "primary_host: h"))
+	disk := spooltest.NewDisk()
+	for bdSeq := range byte(2) {
+		b := startBoot(cfg, disk, zerolog.New(newJournal(t)))
+		b.await(t, "it waits for the host", func(s status.Status) bool { return strings.Contains(s.UNS.Problem, "is offline") })
+		must(t, b.stop())
+		wait.Until(t, "its will is published", func() bool { return len(scada.Accepted()) == int(bdSeq)+2 })
+		if will := scada.Accepted()[bdSeq+1].Payload; will[len(will)-1] != bdSeq { // the payload's last field
+			t.Errorf("start %d has the will %x", bdSeq, will)
+		}
+	}
+}

@@ -121,3 +121,27 @@ func TestMQTTHostReadsEachTypeAndItsWriteIsRefused(t *testing.T) {
 	p.Close()
 	await("death line1/ 0  <nil> <nil>")
 }
+
+func TestMQTTDropsMakeTahuAskForARebirthAndItGetsAll(t *testing.T) {
+	t.Parallel()
+	acl := filepath.Join(t.TempDir(), "acl")
+	must(t, os.WriteFile(acl, []byte("topic readwrite #\n"), 0o600))
+	broker, p := interop.StartMosquitto(t, "acl_file "+acl), startPlant(t, "line1", sim.Options{}, 3, nil)
+	interop.StartTahu(t, broker.Addr(), newHostReader(p.checker).read)
+	b := program.New(t, "location: "+location+"\nsources:\n"+siteSource(p.name, p.Addr())+edgeKeys(broker.Addr(), "n", "primary_host: "+interop.TahuHostID))
+	b.Start()
+	p.awaitSubscribed()
+	stop := p.run(nil)
+	p.awaitDelivered()
+	must(t, os.WriteFile(acl, []byte("topic deny spBv1.0/g/DDATA/#\ntopic readwrite #\n"), 0o600))
+	broker.Reload()
+	b.Await("the broker has dropped what the bridge counts as delivered", func(s status.Status) bool {
+		counts := p.checker.Counts()
+		return s.UNS.Delivered > counts.Delivered+counts.Repeated+60
+	})
+	must(t, os.WriteFile(acl, []byte("topic readwrite #\n"), 0o600))
+	broker.Reload()
+	p.awaitDelivered()
+	stop()
+	must(t, p.checker.Await(wait.Patience))
+}

@@ -39,6 +39,10 @@ type hostReader struct {
 	from    map[string]string // by device: the start of its complete span
 }
 
+func newHostReader(checker *promise.Checker) *hostReader {
+	return &hostReader{checker: checker, next: map[string]int{}, held: map[string]map[int]uns.Message{}, from: map[string]string{}}
+}
+
 func (r *hostReader) read(m interop.Metric) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -134,7 +138,7 @@ type mqttWorld struct {
 func startMQTTWorld(t *testing.T, broker *interop.MQTTBroker) *mqttWorld {
 	w := &mqttWorld{t: t, broker: broker, uplink: cableTo(t, broker.Addr())}
 	subscriber := promise.New()
-	host := &hostReader{checker: promise.New(), next: map[string]int{}, held: map[string]map[int]uns.Message{}, from: map[string]string{}}
+	host := newHostReader(promise.New())
 	w.checkers = map[string]*promise.Checker{"mosquitto_sub": subscriber, "Tahu": host.checker}
 	for _, name := range []string{"killed", "powered"} {
 		p := startPlant(t, name, sim.Options{}, 4, nil)

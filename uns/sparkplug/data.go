@@ -10,7 +10,7 @@ import (
 )
 
 // maxPoints bounds the memory of a message that is being put together.
-const maxPoints = 2048
+const maxPoints = 4096
 
 // data publishes a born device's items.
 func (n *node) data(d *device, items []item, r *result) {

@@ -62,15 +62,30 @@ func (d *Destination) send(ctx context.Context, items []item, by cause) ([]uns.R
 	if r.shownBytes > 0 { // they get a fifth of the time at most
 		d.showAfter = began.Add(max(tick, 5*time.Since(began), 5*d.link.Duration(r.shownBytes)))
 	}
+	messages := d.node.packets.Len()
 	if err := d.publish(ctx, conn, by == byPing); err != nil {
 		return nil, err
 	}
-	if by == byBacklog {
-		var pace int
-		d.hosts.locked(func() { pace = d.hosts.currentPace() })
-		d.historyAfter.Store(new(began.Add(time.Duration(r.historical) * time.Second / time.Duration(pace))))
+	if by == byBacklog && r.historical > 0 {
+		d.historyAfter.Store(new(began.Add(d.pacedTime(r.historical, messages))))
 	}
 	return r.rejected, resend
+}
+
+// pacedTime is the least time for a round of a backlog. It also keeps the sequence number from coming
+// round before a host has given up on a missing one: Tahu waits 5 s, and would take the next message with
+// that number for it. Many devices, or small messages, need more than that to catch up at all.
+func (d *Destination) pacedTime(values, messages int) time.Duration {
+	const messageRate = 30
+	var pace int
+	d.hosts.locked(func() { pace = d.hosts.currentPace() })
+	least := time.Duration(values) * time.Second / time.Duration(pace)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.node.maxPacket < maxPayload {
+		return least
+	}
+	return max(least, time.Duration(messages)*time.Second/time.Duration(max(messageRate, 4*len(d.node.ordered))))
 }
 
 // birthAllowed keeps a list of tags that is still growing from costing a birth in each round.

@@ -7,6 +7,7 @@
 package deliver
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -92,6 +93,11 @@ func (d *Deliverer) Run(ctx context.Context, o Options) error {
 		return err
 	}
 	o.Destination.Resume(d.reader.State())
+	defer func() { // a state can change with nothing confirmed, as when an edge node counts a connection
+		if state := o.Destination.State(); !bytes.Equal(state, d.reader.State()) {
+			d.reader.Heard(state)
+		}
+	}()
 	values, urgent := newValueLane(r), newUrgentLane(r)
 
 	working, stop := context.WithCancel(context.WithoutCancel(ctx))
