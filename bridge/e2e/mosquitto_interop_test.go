@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -127,7 +128,12 @@ func TestMQTTDropsMakeTahuAskForARebirthAndItGetsAll(t *testing.T) {
 	acl := filepath.Join(t.TempDir(), "acl")
 	must(t, os.WriteFile(acl, []byte("topic readwrite #\n"), 0o600))
 	broker, p := interop.StartMosquitto(t, "acl_file "+acl), startPlant(t, "line1", sim.Options{}, 3, nil)
-	interop.StartTahu(t, broker.Addr(), newHostReader(p.checker).read)
+	host, births := newHostReader(p.checker), atomic.Int64{}
+	interop.StartTahu(t, broker.Addr(), func(m interop.Metric) {
+		if host.read(m); m.Name == "bdSeq" {
+			births.Add(1)
+		}
+	})
 	b := program.New(t, "location: "+location+"\nsources:\n"+siteSource(p.name, p.Addr())+edgeKeys(broker.Addr(), "n", "primary_host: "+interop.TahuHostID))
 	b.Start()
 	p.awaitSubscribed()
@@ -135,13 +141,11 @@ func TestMQTTDropsMakeTahuAskForARebirthAndItGetsAll(t *testing.T) {
 	p.awaitDelivered()
 	must(t, os.WriteFile(acl, []byte("topic deny spBv1.0/g/DDATA/#\ntopic readwrite #\n"), 0o600))
 	broker.Reload()
-	b.Await("the broker has dropped what the bridge counts as delivered", func(s status.Status) bool {
-		counts := p.checker.Counts()
-		return s.UNS.Delivered > counts.Delivered+counts.Repeated+60
-	})
+	born, made := births.Load(), p.checker.Counts().Made
+	b.Await("the broker has dropped what the bridge counts as delivered", func(s status.Status) bool { return s.UNS.Delivered > made+30 })
 	must(t, os.WriteFile(acl, []byte("topic readwrite #\n"), 0o600))
 	broker.Reload()
-	p.awaitDelivered()
+	wait.Until(t, "Tahu gets a new birth", func() bool { return births.Load() > born })
 	stop()
 	must(t, p.checker.Await(wait.Patience))
 }

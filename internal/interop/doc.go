@@ -1,6 +1,6 @@
-// Package interop starts other people's servers for tests: Apache Kafka, and the OPC UA stacks
-// node-opcua, asyncua, open62541 and Eclipse Milo. Our own simulator can't prove the bridge right;
-// these can.
+// Package interop starts other people's servers for tests: Apache Kafka, Mosquitto, HiveMQ, Eclipse
+// Tahu's Sparkplug host, and the OPC UA stacks node-opcua, asyncua, open62541 and Eclipse Milo. Our
+// own simulator can't prove the bridge right; these can.
 //
 // Its code carries the build tag interop and needs Linux. scripts/interop installs the programs
 // into .tools/ and runs the tests with that tag.

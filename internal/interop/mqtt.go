@@ -93,7 +93,11 @@ func (b *MQTTBroker) Start() {
 func (b *MQTTBroker) Stop() { b.process.end(syscall.SIGTERM) }
 
 // Reload makes Mosquitto read its access list again.
-func (b *MQTTBroker) Reload() { check(b.t, b.process.cmd.Process.Signal(syscall.SIGHUP)) }
+func (b *MQTTBroker) Reload() {
+	b.t.Helper()
+	check(b.t, b.process.cmd.Process.Signal(syscall.SIGHUP))
+	b.process.await("Reloading config")
+}
 
 // Kill ends the broker as kill -9 does.
 func (b *MQTTBroker) Kill() { b.process.end(syscall.SIGKILL) }
