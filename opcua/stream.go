@@ -36,6 +36,15 @@ type (
 	Item = subscription.Item
 	// Report is what a server has granted.
 	Report = subscription.Report
+	// Polling says when an Item is read at its interval, and not subscribed to.
+	Polling = subscription.Polling
+)
+
+// The choices of Polling.
+const (
+	PollIfNeeded = subscription.PollIfNeeded
+	PollAlways   = subscription.PollAlways
+	PollNever    = subscription.PollNever
 )
 
 // The causes of the gaps that a Store finds itself.

@@ -19,6 +19,13 @@ func (s *source) judgeGuarantee(ctx context.Context, watched opcua.Watched) {
 		return
 	}
 	s.describeGrants(report)
+	for _, warning := range guarantee.Warnings(report, s.cfg) {
+		s.add(Warning, "%s", warning)
+	}
+	if polled, _ := report.Polled(); report.Subscriptions == 0 || polled > 0 && polled == report.Items {
+		s.Guarantee = new(guarantee.Of(report))
+		return
+	}
 	recovery, err := opcua.TryCrash(ctx, s.options, s.specimen(watched))
 	switch {
 	case err != nil:
@@ -49,6 +56,12 @@ func (s *source) judgeGuarantee(ctx context.Context, watched opcua.Watched) {
 }
 
 func (s *source) describeGrants(r opcua.Report) {
+	if r.NoSubscriptions {
+		s.add(Note, "the server has no subscriptions, so its tags are polled, and it has no events to give")
+	}
+	if r.Subscriptions == 0 {
+		return
+	}
 	kind := "subscription"
 	if r.Durable {
 		kind = "durable subscription"
@@ -59,9 +72,6 @@ func (s *source) describeGrants(r opcua.Report) {
 	}
 	s.add(OK, "granted: a %s that waits %s, queues of %s that last %s, publishing every %s",
 		kind, short(r.Lifetime), humanize.Comma(int64(r.Queue)), short(r.QueueTime), short(r.Publishing))
-	for _, warning := range guarantee.Warnings(r, s.cfg) {
-		s.add(Warning, "%s", warning)
-	}
 	if r.Sampling == 0 || r.Unsampled {
 		s.add(Note, "the server queues every change, so a queue fills sooner if its tag comes to change faster: `uabridge status` has the present figure")
 	}
@@ -81,7 +91,7 @@ func (s *source) describeGrants(r opcua.Report) {
 // specimen picks an item that is known to give a value.
 func (s *source) specimen(watched opcua.Watched) opcua.Item {
 	for _, item := range s.items {
-		if _, heard := watched.Status[item.Key]; heard {
+		if _, heard := watched.Status[item.Key]; heard && item.Poll != opcua.PollAlways {
 			return item
 		}
 	}

@@ -70,7 +70,7 @@ func (s *source) watch(ctx context.Context) (opcua.Watched, error) {
 	s.tryHistory(ctx, client)
 	watched, err := client.TryItems(ctx, s.wanted, s.cfg.Hold, s.span)
 	if err != nil {
-		err = fmt.Errorf("subscribing failed: %w. Look in the server's log, and try fewer tags or a shorter `hold`", err)
+		err = fmt.Errorf("subscribing failed: %w. Look in the server's log, and try fewer tags, a shorter `hold`, or `poll: true`", err)
 	}
 	return watched, err
 }
@@ -169,6 +169,8 @@ func (s *source) judgeTags(watched opcua.Watched, refused map[string]opcua.Statu
 		case noRoom(refusal):
 			s.addAt(Problem, at, "the server has no room for %s (%s): take fewer tags, raise its limit on monitored items, "+
 				"or close other clients", name, refusal)
+		case isRefused && watched.Report.NoSubscriptions && (item.Fields != nil || item.Poll == opcua.PollNever):
+			s.addAt(Problem, at, "%s needs a subscription, and the server has none: remove it, or for a tag its `poll: false`", name)
 		case isRefused:
 			s.addAt(Problem, at, "the server refuses to watch %s (%s) with %s: remove it, or give the user access", name, item.Node, refusal)
 		case item.Fields == nil && !heard:
@@ -181,8 +183,18 @@ func (s *source) judgeTags(watched opcua.Watched, refused map[string]opcua.Statu
 		}
 	}
 	if good > 0 {
-		s.add(OK, "%s subscribed and Good, with %s", count(good, "tag"), s.load)
+		s.add(OK, "%s %s and Good, with %s", count(good, "tag"), way(watched.Report), s.load)
 	}
+}
+
+func way(r opcua.Report) string {
+	switch polled, _ := r.Polled(); polled {
+	case 0:
+		return "subscribed"
+	case r.Items:
+		return "polled"
+	}
+	return "subscribed or polled"
 }
 
 // quoteRunningBridge stands in for trying, if a bridge has the room that the server denies us.

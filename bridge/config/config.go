@@ -94,6 +94,7 @@ type Source struct {
 	Backfill        time.Duration // how much of a gap is read from the server's history; 0 for none
 	ServerTime      bool          // timestamp: server
 
+	Poll          opcua.Polling
 	ReadableNames bool // names: readable
 	Notes         []Note
 
@@ -127,6 +128,7 @@ type Tag struct {
 	Contract string
 	Interval time.Duration // the source's unless the tag has its own
 	Deadband float64       // absolute, in the scaled unit; 0 for none
+	Poll     opcua.Polling // the source's unless the tag has its own
 	// BrowseName, if set, is what the node must be called. It accepts a changed browse name.
 	BrowseName       string
 	Include, Exclude []string // patterns, for Selects

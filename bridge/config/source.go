@@ -34,6 +34,7 @@ func readSource(s section, taken names) Source {
 		Backfill:   s.get("backfill").duration(defaultBackfill),
 		ServerTime: s.get("timestamp").oneOf("source", "server") == "server",
 
+		Poll:            s.get("poll").polling(opcua.PollIfNeeded),
 		IntervalWritten: s.get("interval").given(),
 		ReadableNames:   s.get("names").oneOf("escaped", "readable") == "readable",
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config/internal/quantity"
+	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/uns"
 )
 
@@ -45,7 +46,7 @@ func (l *tagList) add(s section) bool {
 		return false
 	}
 	tag, tags := readTag(s, l.interval), l.source.Tags
-	tag.Machine = l.machine
+	tag.Machine, tag.Poll = l.machine, s.get("poll").polling(l.source.Poll)
 	l.source.IntervalWritten = l.source.IntervalWritten || s.get("interval").given()
 	first := len(tags)
 	switch {
@@ -102,6 +103,19 @@ func readTag(s section, interval time.Duration) Tag {
 		tag.Folder = tag.Path == Here || len(tag.Include)+len(tag.Exclude) > 0
 	}
 	return tag
+}
+
+// polling also takes what a spreadsheet makes of true and false.
+func (v value) polling(otherwise opcua.Polling) opcua.Polling {
+	return parsed(v, otherwise, func(text string) (opcua.Polling, error) {
+		switch strings.ToLower(text) {
+		case "true", "yes", "on", "1", "x", "wahr":
+			return opcua.PollAlways, nil
+		case "false", "no", "off", "0", "falsch":
+			return opcua.PollNever, nil
+		}
+		return otherwise, fmt.Errorf("%.60q is neither true nor false. How often a tag is read goes under `interval`", text)
+	})
 }
 
 // serverText is text that must equal a server's, spaces and all.

@@ -14,7 +14,7 @@ import (
 
 // gapCauses have a count before their first gap: Prometheus sees no rise in a series that begins at 1.
 var gapCauses = []string{
-	"subscription_lost", "message_lost", "server_overflow", "undecodable",
+	"subscription_lost", "message_lost", "server_overflow", "not_polled", "undecodable",
 	"spool_full", "spool_damaged", "rejected", "expired", "broker_lost",
 }
 

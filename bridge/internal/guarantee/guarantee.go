@@ -13,6 +13,33 @@ import (
 
 // Of describes a report. A server that hasn't sent anything yet is taken to republish.
 func Of(r opcua.Report) status.Guarantee {
+	if r.Subscriptions == 0 && r.Polls == nil {
+		return status.Guarantee{Sentence: "no tag is read at present"}
+	}
+	return withPolls(ofSubscriptions(r), r)
+}
+
+// withPolls adds a report's polled tags to a guarantee for its subscriptions. Nothing holds their values.
+func withPolls(g status.Guarantee, r opcua.Report) status.Guarantee {
+	polled, slowest := r.Polled()
+	every := "every " + spanUp(slowest)
+	if len(r.Polls) > 1 {
+		every += " or faster"
+	}
+	switch polled {
+	case 0:
+		return g
+	case r.Items:
+		g = status.Guarantee{Sentence: "tags are polled " + every + ", so quicker changes aren't seen; an interruption will be a gap"}
+	default:
+		g.Sentence += fmt.Sprintf("; but for the %d of %d that are polled, %s, an interruption will be a gap", polled, r.Items, every)
+	}
+	g.HoldSeconds, g.PublishingSeconds = 0, max(g.PublishingSeconds, slowest.Seconds())
+	return g
+}
+
+// ofSubscriptions leaves out the polled tags.
+func ofSubscriptions(r opcua.Report) status.Guarantee {
 	g := status.Guarantee{
 		HoldSeconds: r.Hold().Seconds(), Republishes: r.Republishes == nil || *r.Republishes,
 		Durable: r.Durable, Queue: r.Queue, PublishingSeconds: r.Publishing.Seconds(),
@@ -58,18 +85,41 @@ func Warnings(r opcua.Report, cfg config.Source) (warnings []string) {
 		if s.Asked == config.DefaultInterval && !cfg.IntervalWritten {
 			continue
 		}
-		which := tags.Title(s.Example) + " is"
-		if s.Items > 1 {
-			which = fmt.Sprintf("%d tags, such as %s, are", s.Items, tags.Title(s.Example))
-		}
 		warnings = append(warnings, fmt.Sprintf("%s sampled every %s, not at `interval: %s`, so quicker changes aren't seen: "+
-			"on the server, allow faster sampling and publishing or longer queues; or write that interval", which, span(s.Granted), s.Asked))
+			"on the server, allow faster sampling and publishing or longer queues; or write that interval", which(s.Example, s.Items), span(s.Granted), s.Asked))
+	}
+	for _, s := range r.Polls {
+		if s.Granted > s.Asked && (s.Asked != config.DefaultInterval || cfg.IntervalWritten) {
+			warnings = append(warnings, fmt.Sprintf("%s polled every %s, not every %s, since reading and storing take that long: "+
+				"poll fewer tags, or write that `interval`", which(s.Example, s.Items), spanUp(s.Granted), span(s.Asked)))
+		}
+	}
+	if r.MissingReads {
+		warnings = append(warnings, "reads keep being missed, with a gap about once a minute: "+
+			"poll fewer tags or at a longer `interval`, and check the link and the disk for stalls")
 	}
 	if r.Overflowing {
 		warnings = append(warnings, "the server's queues keep running over, with a gap about once a minute: "+
 			"raise its queue size, or take fewer tags or a longer `interval`, and check the link and the disk for stalls")
 	}
 	return warnings
+}
+
+func which(example string, count int) string {
+	if count == 1 {
+		return tags.Title(example) + " is"
+	}
+	return fmt.Sprintf("%d tags, such as %s, are", count, tags.Title(example))
+}
+
+// spanUp doesn't round down, since a shorter interval would promise more.
+func spanUp(d time.Duration) string {
+	if d >= 10*time.Minute {
+		return d.String()
+	} else if d >= 10*time.Second {
+		d += time.Second - 1
+	}
+	return span(d)
 }
 
 // span rounds down, so that it promises no more than was granted.

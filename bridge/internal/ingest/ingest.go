@@ -127,7 +127,7 @@ func (in *Ingest) Keep(ctx context.Context, update *opcua.Update) error {
 		return err
 	}
 	c, err := in.prepare(update, former)
-	if err == nil && update.Empty() && c.empty() {
+	if err == nil && (update.Empty() || update.Optional) && c.empty() {
 		in.spool.Advance(in.name, c.Cursor.Complete)
 	} else if err == nil {
 		_, err = in.spool.Append(ctx, c.Commit)

@@ -51,6 +51,7 @@ func (in *Ingest) addValue(c *commit, t *tag, sample *opcua.Sample) {
 	ms, quality, target := in.ownTime(sample), qualityOf(v, status), leaf
 	leaf.known = true
 	var data []byte
+	unchanged := false
 	if !v.Status.Bad() && v.Kind <= opcua.Text {
 		if target = in.seriesOfKind(t, leaf, v.Kind); target != leaf {
 			quality = typeChanged
@@ -60,7 +61,11 @@ func (in *Ingest) addValue(c *commit, t *tag, sample *opcua.Sample) {
 		}
 		data = dataOf(v, status)
 		ms = in.timeOf(c, t, target, sample, data)
-		in.noteTime(c, t, sample, ms)
+		// The timestamp of a value that was read again may be the read's, or any other.
+		unchanged = sample.Polled && target.topic == target.stored && contentHash(data) == target.hash
+		if !unchanged {
+			in.noteTime(c, t, sample, ms)
+		}
 	}
 	changed := false
 	if leaf != &t.series {
@@ -70,7 +75,7 @@ func (in *Ingest) addValue(c *commit, t *tag, sample *opcua.Sample) {
 		}
 	}
 	changed = in.addQuality(c, t, leaf, quality, ms, sample.PublishMS) || changed
-	if data == nil || !changed && t.withinDeadband(target, sample) && !in.endsStretch(t, target, sample) {
+	if data == nil || !changed && (unchanged || t.withinDeadband(target, sample)) && !in.endsStretch(t, target, sample) {
 		return
 	}
 	if t.history && target == leaf {

@@ -22,8 +22,9 @@ func (s *Source) Status() status.Source {
 	st.Name, st.Endpoint, st.Resumed, st.Tags = s.name, s.config.Endpoint, s.report.Resumed, s.report.Items
 	st.Warnings, st.TagProblems = []string{}, []string{}
 	s.ingest.Describe(&st)
-	if s.report.Subscriptions > 0 && (s.report.Settled || s.report.Items > 0) {
-		st.Guarantee, st.IntervalMS = new(guarantee.Of(s.report)), s.report.Sampling.Milliseconds()
+	if s.report.Settled || s.report.Subscriptions > 0 && s.report.Items > 0 {
+		_, polling := s.report.Polled()
+		st.Guarantee, st.IntervalMS = new(guarantee.Of(s.report)), max(s.report.Sampling, polling).Milliseconds()
 		st.Guarantee.Sentence += guarantee.History(st.Backfill.Tags, st.Tags, s.config)
 		st.Warnings = append(st.Warnings, guarantee.Warnings(s.report, s.config)...)
 	}

@@ -127,7 +127,7 @@ func (e *Entry) item(f Found, label Label) opcua.Item {
 	label.Type, label.Unit, label.Description, label.Rules = f.Type, f.Unit, e.Description, f.Rules
 	label.History = f.history
 	text, _ := json.Marshal(label) // its numbers are finite
-	item := opcua.Item{Key: e.Key(f.Text), Label: unique.Make(string(text)).Value(), Node: f.Node, Interval: e.Interval, Deadband: e.Deadband}
+	item := opcua.Item{Key: e.Key(f.Text), Label: unique.Make(string(text)).Value(), Node: f.Node, Interval: e.Interval, Deadband: e.Deadband, Poll: e.Poll}
 	if item.Shape = f.shape; f.Rules != nil && f.Rules.Object {
 		item.Shape |= opcua.ShapeObject
 	}

@@ -27,7 +27,7 @@ func (r *Result) findSignals(ctx context.Context, client *opcua.Client, source c
 	for _, end := range ends {
 		if !end.Status.Bad() && !seen[end.ID] {
 			seen[end.ID] = true
-			r.signals = append(r.signals, opcua.Item{Key: signalPrefix + end.ID.String(), Node: end.ID, Interval: source.Interval, Signal: true})
+			r.signals = append(r.signals, opcua.Item{Key: signalPrefix + end.ID.String(), Node: end.ID, Interval: source.Interval, Signal: true, Poll: source.Poll})
 		}
 	}
 	return nil

@@ -16,6 +16,7 @@ const causes = {
   subscription_lost: "The server restarted, or the bridge was away too long.",
   message_lost: "The server couldn't send a notification again.",
   server_overflow: "A tag changed faster than the server's queue could hold.",
+  not_polled: "Reads of polled tags were missed.",
   undecodable: "The server sent something that couldn't be read.",
   spool_full: "The oldest values were deleted from the spool.",
   spool_damaged: "A part of the spool couldn't be read.",

@@ -6,10 +6,11 @@
 //   - No notification is missing from its sequence, and each could be read.
 //   - The server has said that it had nothing more to send.
 //   - No item's queue can have run over before that.
+//   - Each item that is polled has been read since, and no read was missed.
 //
 // Invariants:
 //   - The complete mark never passes the start of a gap that hasn't been handed out.
-//   - State and each subscription's Mark, stored with the values, are all that a restart needs.
+//   - State and the Mark of each subscription and poll, stored with the values, are all that a restart needs.
 //   - The overflow bit can add a gap. Its absence proves nothing: a queue of one and asyncua never
 //     set it. Nor does its place: Milo sets it on the newest value.
 //

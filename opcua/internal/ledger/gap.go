@@ -8,6 +8,7 @@ const (
 	MessageLost      = "message_lost"
 	ServerOverflow   = "server_overflow"
 	Undecodable      = "undecodable"
+	NotPolled        = "not_polled"
 )
 
 const (
@@ -75,6 +76,13 @@ func (p *pace) spend(now, ended int64) { p.spent, p.ended = max(p.spent, now)+me
 // lose notes that values of an item, or of all for "", may be missing from a time until the
 // subscription next has nothing more to send.
 func (l *Ledger) lose(s *Subscription, cause string, from Moment, key string) {
+	if gap := l.loss(cause, from, key); !slices.Contains(s.losing, gap) {
+		s.losing = append(s.losing, gap)
+	}
+}
+
+// loss widens the open gap of a cause, and returns it.
+func (l *Ledger) loss(cause string, from Moment, key string) *OpenGap {
 	at := slices.IndexFunc(l.state.Losses, func(g *OpenGap) bool { return g.Cause == cause })
 	if at < 0 {
 		ended := l.paces[cause].ended
@@ -83,9 +91,7 @@ func (l *Ledger) lose(s *Subscription, cause string, from Moment, key string) {
 	}
 	gap := l.state.Losses[at]
 	l.changed = gap.widen(from, key) || l.changed
-	if !slices.Contains(s.losing, gap) {
-		s.losing = append(s.losing, gap)
-	}
+	return gap
 }
 
 // handOut closes the losses that are due: a first one as soon as it has ended, one that follows

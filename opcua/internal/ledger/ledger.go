@@ -55,7 +55,9 @@ type Ledger struct {
 	state         State
 	changed       bool // state, since the last verdict
 	subscriptions []*Subscription
-	subscribing   bool // a new subscription doesn't have all its items yet
+	polls         []*Poll
+	subscribing   bool // a new subscription or poll doesn't have all its items yet
+	answered      bool // the server has answered a read
 
 	clock    clock
 	now      Moment // of the latest evidence
@@ -84,11 +86,13 @@ func (l *Ledger) ServerMS(ours int64) int64 { return l.clock.at(ours).Server }
 func (l *Ledger) Fills() int64 { return l.fills.length() }
 
 // Overflowing reports whether queues have lately run over again and again.
-func (l *Ledger) Overflowing() bool {
+func (l *Ledger) Overflowing() bool { return l.recurs(ServerOverflow) }
+
+func (l *Ledger) recurs(cause string) bool {
 	again := func(g *OpenGap) bool {
-		return g.Cause == ServerOverflow && g.follows && l.now.since(g.From) > 2*calmAfter
+		return g.Cause == cause && g.follows && l.now.since(g.From) > 2*calmAfter
 	}
-	return slices.ContainsFunc(l.state.Losses, again) || l.paces[ServerOverflow].spent-l.now.Ours > burst*mergeFor/2
+	return slices.ContainsFunc(l.state.Losses, again) || l.paces[cause].spent-l.now.Ours > burst*mergeFor/2
 }
 
 // Resume adds a stored subscription. Until it is drained, the losses that were open go on, and any
@@ -127,7 +131,11 @@ func (l *Ledger) Lose(s *Subscription) {
 
 // Miss notes that the server no longer gives an item of a subscription.
 func (l *Ledger) Miss(s *Subscription, item *Item, key string) {
-	l.changed = open(&l.state.Missing).widen(s.complete(item.Sampling), key) || l.changed
+	l.miss(s.complete(item.Sampling), key)
+}
+
+func (l *Ledger) miss(from Moment, key string) {
+	l.changed = open(&l.state.Missing).widen(from, key) || l.changed
 }
 
 // Watching notes that every wanted item is on the server and has had the time for its first value,
@@ -181,7 +189,7 @@ func (l *Ledger) Verdict() (v Verdict, stateChanged bool) {
 
 // mark returns the earliest moment that lacks evidence or a gap.
 func (l *Ledger) mark() (mark Moment) {
-	if l.subscribing || l.state.Lost != nil || len(l.subscriptions) == 0 {
+	if l.subscribing || l.state.Lost != nil || len(l.subscriptions) == 0 && !l.answered {
 		return Moment{}
 	}
 	mark = l.now
@@ -192,6 +200,9 @@ func (l *Ledger) mark() (mark Moment) {
 	}
 	for _, s := range l.subscriptions {
 		hold(s.complete(s.slowest))
+	}
+	for _, p := range l.polls {
+		hold(p.complete())
 	}
 	for _, gap := range l.state.Losses {
 		hold(gap.From)

@@ -24,7 +24,7 @@ type Mark struct {
 	Carried uint32 // the most values that any item has delivered since
 }
 
-// Response is a notification or keep-alive that answered a Publish request.
+// Response is a notification or keep-alive that answered a Publish request, or the answer to a read.
 type Response struct {
 	PublishMS       int64 // by the server's clock; 0 if it doesn't say
 	Posted, Arrived int64 // the request and the response, by ours

@@ -63,6 +63,13 @@ func asByteArray(v *reader.Value) {
 
 // eachValue visits the leaves of each node's value, which are valid only during the visit.
 func (s *Space) eachValue(ctx context.Context, nodes []nodeid.ID, visit func(node int, leaves []reader.Value) error) error {
+	return s.readEach(ctx, nodes, &Reading{}, visit)
+}
+
+func (s *Space) readEach(ctx context.Context, nodes []nodeid.ID, r *Reading, visit func(node int, leaves []reader.Value) error) error {
+	if r.decoder == nil {
+		r.decoder = s.Decoder()
+	}
 	st := s.state.Load()
 	var places []int
 	var asks []*ua.ReadValueID
@@ -73,9 +80,11 @@ func (s *Space) eachValue(ctx context.Context, nodes []nodeid.ID, visit func(nod
 			return err
 		}
 	}
-	decoder := s.Decoder()
 	return s.reads.run(len(asks), func(from, to int) (int, error) {
-		values, err := s.readValues(ctx, decoder, asks[from:to])
+		if r.ShapeOf != nil {
+			r.decoder.ShapeOf = func(handle uint32) reader.Shape { return r.ShapeOf(places[min(from+int(handle), to-1)]) }
+		}
+		values, err := s.readValues(ctx, r, asks[from:to])
 		done := 0
 		for ; err == nil && len(values) > 0; done++ {
 			n := 1
@@ -89,7 +98,7 @@ func (s *Space) eachValue(ctx context.Context, nodes []nodeid.ID, visit func(nod
 }
 
 // readValues returns the leaves of the first of asks, and of as many more as could be decoded.
-func (s *Space) readValues(ctx context.Context, d *reader.Decoder, asks []*ua.ReadValueID) ([]reader.Value, error) {
+func (s *Space) readValues(ctx context.Context, r *Reading, asks []*ua.ReadValueID) ([]reader.Value, error) {
 	body, err := s.caller.CallRaw(ctx, &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnBoth, NodesToRead: asks})
 	if code, _ := errors.AsType[ua.StatusCode](err); len(asks) == 1 && TooLarge(err) {
 		return []reader.Value{{Status: reader.Status(code), Kind: reader.Null}}, nil
@@ -97,7 +106,9 @@ func (s *Space) readValues(ctx context.Context, d *reader.Decoder, asks []*ua.Re
 	if err != nil {
 		return nil, err
 	}
-	result, err := d.DecodeRead(ctx, body)
+	r.SentMS = reader.SentMS(body)
+	r.Calls.Add(1)
+	result, err := r.decoder.DecodeRead(ctx, body)
 	if err != nil {
 		return nil, err
 	}

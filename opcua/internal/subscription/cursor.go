@@ -69,16 +69,21 @@ type position struct {
 }
 
 // A cursor is cursorTag and a row of varints: its writer, then serial and position of each
-// subscription. Format 1 had 16 bytes for each, and began with a serial's highest byte.
+// subscription and group of polled items. Format 1 had 16 bytes for each, and began with a serial's highest byte.
 const cursorTag = 0xFF
 
 func (s *Stream) saveCursor() {
 	w := thisWriter()
 	cursor := appendVarints(append(make([]byte, 0, 64), cursorTag), int64(w.Run), w.SetMS, int64(w.Boot.ID), w.Boot.MS)
+	add := func(serial uint32, p position) {
+		at := p.mark.Drained
+		cursor = appendVarints(cursor, int64(serial), int64(p.taken), at.Server, at.Ours-at.Server, int64(at.Run^w.Run), int64(p.mark.Carried), int64(p.stored))
+	}
 	for _, sub := range s.state.Subscriptions {
-		mark := sub.ledger.Mark()
-		at := mark.Drained
-		cursor = appendVarints(cursor, int64(sub.Serial), int64(sub.taken), at.Server, at.Ours-at.Server, int64(at.Run^w.Run), int64(mark.Carried), int64(sub.stored))
+		add(sub.Serial, position{taken: sub.taken, mark: sub.ledger.Mark(), stored: sub.stored})
+	}
+	for _, g := range s.polls.groups {
+		add(g.serial(), position{mark: g.ledger.Mark()})
 	}
 	s.update.Cursor, s.cursorSaved = cursor, time.Now()
 }

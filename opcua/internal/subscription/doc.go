@@ -1,6 +1,7 @@
 // Package subscription owns the Publish loop of one connection: it resumes the stored
 // subscriptions, keeps their items in line with what is wanted, and acknowledges a notification
-// only after the Store has made it durable.
+// only after the Store has made it durable. Items that are polled are read beside that, and
+// share its updates and its ledger.
 //
 // Invariants:
 //   - One goroutine, the one in Stream.Run, owns every cursor, subscription and item.

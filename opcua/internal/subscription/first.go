@@ -40,12 +40,17 @@ func (s *Stream) checkFirstValues() {
 	if s.plan.stage == planRemoving && len(s.leaving) == 0 {
 		s.update.Wants, s.plan.stage = s.wants(), planDone
 	}
-	if len(s.awaited) > 0 || s.plan.stage != planAwaiting {
+	if len(s.awaited) > 0 || s.plan.stage != planAwaiting || s.polls.awaitsRead() {
 		return
 	}
 	var missing []string
 	for key, r := range s.current {
 		if !r.Signal && (r.sub == nil || r.nodeGone) {
+			missing = append(missing, key)
+		}
+	}
+	for key, p := range s.polls.items {
+		if !p.Signal && (p.Absent || p.nodeGone) {
 			missing = append(missing, key)
 		}
 	}
@@ -58,21 +63,22 @@ func (s *Stream) wants() func(key string) bool {
 	for _, refusal := range s.plan.refused {
 		refused[refusal.Key] = true
 	}
-	return func(key string) bool { return s.current[key] != nil || refused[key] }
+	return func(key string) bool { return s.current[key] != nil || s.polls.items[key] != nil || refused[key] }
 }
 
 // gathering reports whether the update should wait for further notifications. A new data folder's
 // stale first values do, so that the Store can see which timestamps have frozen before it uses them.
 // Servers keep twice the window of unacknowledged notifications.
 func (s *Stream) gathering() bool {
-	if s.gatherUntil.IsZero() && s.state.Serial == 1 && slices.ContainsFunc(s.update.Samples, func(v Sample) bool { return v.Stale() }) {
+	newFolder := s.state.Serial == 1 && s.decoded > 0 || s.state.Serial <= 1 && s.polls.changed && !s.polls.resumed
+	if s.gatherUntil.IsZero() && newFolder && slices.ContainsFunc(s.update.Samples, func(v Sample) bool { return v.Stale() }) {
 		s.gatherUntil = time.Now().Add(gatherFor)
 	}
-	return s.decoded > 0 && s.decoded < 2*window && time.Now().Before(s.gatherUntil)
+	return (s.decoded > 0 || s.polls.changed) && s.decoded < 2*window && time.Now().Before(s.gatherUntil)
 }
 
 // addStatus gives a tag a status that the server didn't send as a value.
 func (s *Stream) addStatus(item *Item, status reader.Status) {
 	now := s.nowMS()
-	s.update.Samples = append(s.update.Samples, Sample{item, &reader.Value{Status: status, Kind: reader.Null, ServerMS: now}, 0, now})
+	s.update.Samples = append(s.update.Samples, Sample{Item: item, Value: &reader.Value{Status: status, Kind: reader.Null, ServerMS: now}, PublishMS: now})
 }

@@ -1,6 +1,7 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ type plan struct {
 	refused    []Refusal
 	publishing time.Duration
 	stage      stage
+	subscribes bool // some item isn't surely polled
 	serverFull bool // a new subscription has brought no more room
 	refresh    map[*subscription]bool
 }
@@ -58,13 +60,25 @@ func (s *Stream) busy() <-chan struct{} {
 
 func (r *row) due() bool { return r.sub == nil || r.sub.drained >= r.retire }
 
-func (s *Stream) makePlan(items []Item) {
-	s.plan = plan{publishing: slowestPublish, stage: planAsking, refresh: map[*subscription]bool{}}
+func (s *Stream) makePlan(ctx context.Context, items []Item) error {
+	s.plan = plan{publishing: slowestPublish, stage: planAsking, subscribes: len(items) == 0, refresh: map[*subscription]bool{}}
+	for i := range items {
+		if item := &items[i]; item.Poll != PollAlways || item.Fields != nil {
+			s.plan.subscribes = true
+			s.plan.publishing = min(s.plan.publishing, max(cmp.Or(item.Interval, everyChange), fastestPublish))
+		}
+	}
+	if err := s.trySubscribing(ctx); err != nil {
+		return err
+	}
 	keys := make(map[string]struct{}, len(items))
 	for i := range items {
 		keys[items[i].Key] = struct{}{}
-		s.planItem(&items[i])
+		if !s.planPolled(&items[i]) {
+			s.planItem(&items[i])
+		}
 	}
+	s.regroup(keys)
 	for key, r := range s.current {
 		if _, wanted := keys[key]; !wanted {
 			s.retire(r, true)
@@ -73,14 +87,10 @@ func (s *Stream) makePlan(items []Item) {
 	for _, sub := range s.state.Subscriptions {
 		sub.full = false
 	}
+	return nil
 }
 
 func (s *Stream) planItem(item *Item) {
-	interval := item.Interval
-	if interval == 0 {
-		interval = 50 * time.Millisecond
-	}
-	s.plan.publishing = min(s.plan.publishing, max(interval, fastestPublish))
 	r := s.current[item.Key]
 	switch {
 	case item.Skip.Bad():
@@ -88,6 +98,8 @@ func (s *Stream) planItem(item *Item) {
 		if r != nil && r.sub != nil {
 			s.suspend(r)
 		}
+	case s.polls.unsupported != 0:
+		s.refuse(item, s.polls.unsupported)
 	case r != nil && s.serves(r, item):
 		s.retire(r.older, true)
 		if r.Label != item.Label || r.Deadband != item.Deadband {
@@ -155,24 +167,19 @@ func (s *Stream) reconcile(ctx context.Context) error {
 
 // finish tunes the subscriptions to the items that they have now.
 func (s *Stream) finish(ctx context.Context) error {
-	if len(s.state.Subscriptions) == 0 { // an empty one still shows that the server lives
-		if _, err := s.subscribe(ctx); err != nil {
-			return err
-		}
-	}
 	for _, sub := range slices.Clone(s.state.Subscriptions) {
 		if err := s.tune(ctx, sub); err != nil {
 			return err
 		}
 	}
-	s.plan.stage, s.plan.create = planAwaiting, nil
+	s.plan.stage, s.plan.create, s.polls.started = planAwaiting, nil, true
 	s.report.Refused, s.report.Settled = s.plan.refused, true
 	s.publishReport()
 	return nil
 }
 
 func (s *Stream) tune(ctx context.Context, sub *subscription) error {
-	if sub.items == 0 && len(s.state.Subscriptions) > 1 {
+	if sub.items == 0 && (len(s.state.Subscriptions) > 1 || !s.plan.subscribes) {
 		s.state.Subscriptions = slices.DeleteFunc(s.state.Subscriptions, func(other *subscription) bool { return other == sub })
 		s.ledger.Remove(sub.ledger)
 		s.saveState()

@@ -13,6 +13,7 @@ const (
 	Reactivated = "reactivated"
 	Transferred = "transferred"
 	Anew        = "subscribed"
+	Polled      = "polled" // it has none
 )
 
 // maxSlowed bounds Report.Slowed.
@@ -22,7 +23,7 @@ const maxSlowed = 10
 type Report struct {
 	Resumed       string
 	Settled       bool // every wanted item has been created or refused
-	Items         int
+	Items         int  // subscribed or polled
 	Subscriptions int
 	Refused       []Refusal
 	Publishing    time.Duration // the slowest subscription's
@@ -35,9 +36,13 @@ type Report struct {
 	Lifetime      time.Duration // how long the server waits for us
 	Durable       bool
 	Republishes   *bool // whether it keeps a retransmission queue; nil until it has sent something
+
+	Polls           []Slowed // the polled items by their intervals, of which Granted is the real one
+	NoSubscriptions bool     // the server has none
+	MissingReads    bool     // again and again
 }
 
-// Slowed counts the items that are sampled less often than was asked.
+// Slowed counts the items that were asked for at one interval, and have another or the same.
 type Slowed struct {
 	Asked, Granted time.Duration
 	Items          int
@@ -50,7 +55,15 @@ type Refusal struct {
 	Status reader.Status
 }
 
-// Hold is how long we can be away without a loss.
+// Polled returns how many items are polled, and the longest interval at which they really are.
+func (r Report) Polled() (items int, slowest time.Duration) {
+	for _, poll := range r.Polls {
+		items, slowest = items+poll.Items, max(slowest, poll.Granted)
+	}
+	return items, slowest
+}
+
+// Hold is how long we can be away without a loss of subscribed values.
 func (r Report) Hold() time.Duration {
 	switch r.Queue {
 	case 0:
@@ -65,7 +78,8 @@ func (r Report) Hold() time.Duration {
 // begun or ceased to be too much.
 func (s *Stream) reportRates() {
 	moved := s.ledger.Fills() - s.reportedFills
-	if s.report.Settled && (max(moved, -moved) > s.reportedFills/20 || s.ledger.Overflowing() != s.report.Overflowing) {
+	faults := s.ledger.Overflowing() != s.report.Overflowing || s.ledger.MissingReads() != s.report.MissingReads
+	if s.report.Settled && (max(moved, -moved) > s.reportedFills/20 || faults || s.polls.slowed) {
 		s.publishReport()
 	}
 }
@@ -78,6 +92,10 @@ func (r *Report) noteSlowed(item *row) {
 		r.Slowed[at].Items++
 		r.Slowed[at].Example = min(r.Slowed[at].Example, item.Key)
 	}
+}
+
+func bySlowness(a, b Slowed) int {
+	return cmp.Or(cmp.Compare(a.Asked, b.Asked), cmp.Compare(a.Granted, b.Granted))
 }
 
 func (s *Stream) publishReport() {
@@ -111,7 +129,8 @@ func (s *Stream) publishReport() {
 			r.noteSlowed(item)
 		}
 	}
-	slices.SortFunc(r.Slowed, func(a, b Slowed) int { return cmp.Or(cmp.Compare(a.Asked, b.Asked), cmp.Compare(a.Granted, b.Granted)) })
+	slices.SortFunc(r.Slowed, bySlowness)
+	s.reportPolls(r)
 	r.Unsampled, r.Overflowing, s.reportedFills = s.ledger.State().Unsampled, s.ledger.Overflowing(), s.ledger.Fills()
 	if s.reportedFills > 0 {
 		r.QueueTime = min(r.QueueTime, revised(float64(s.reportedFills)))

@@ -98,8 +98,7 @@ func (s *Stream) transfer(ctx context.Context, sub *subscription) error {
 	if dropped { // some servers hang up on a service that they don't know; once, it may have been the cable
 		s.state.TransferDrops++
 	}
-	if s.state.TransferDrops > 1 || status == ua.StatusBadServiceUnsupported || status == ua.StatusBadNotSupported ||
-		status == ua.StatusBadNotImplemented {
+	if s.state.TransferDrops > 1 || unsupported(status) {
 		s.state.NoTransferMS, s.state.TransferDrops = s.nowMS(), 0
 	}
 	s.saveState()
@@ -164,7 +163,7 @@ func (s *Stream) watch(ctx context.Context) error {
 			return s.deleteSubscription(ctx, sub.ID)
 		}
 	}
-	return nil
+	return s.watchReads(ctx)
 }
 
 // pause keeps a server that refuses every Publish at once from being flooded.

@@ -84,6 +84,7 @@ type row struct {
 	retire   int  // if not 0, it is deleted once its subscription has been drained so often
 	nodeGone bool // the server says so
 	unheard  bool // it was created on this connection, and has had no value yet
+	polled   bool // its item is read now, and its values are passed over
 	slowed   bool // slower sampling has been asked for on this connection
 }
 
@@ -153,7 +154,7 @@ func (s *Stream) load(now ledger.Moment) error {
 			r.grant(r.Queue, r.Sampling)
 		}
 	}
-	return nil
+	return s.loadPolled(positions)
 }
 
 // takeLedger returns the ledger's stored state, or makes one of format 1's open gaps.

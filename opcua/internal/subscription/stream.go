@@ -50,6 +50,7 @@ type Stream struct {
 	rows     map[uint32]*row // by handle
 	current  map[string]*row // by key: the newest row
 	plan     plan
+	polls    polls
 	leaving  []*row // rows to delete from the server, each once its retire is reached
 	awaited  []awaited
 	readings clockReadings
@@ -89,8 +90,13 @@ func New(sess *session.Session, sp *space.Space, store Store, options Options) (
 // Items returns the stored items. It may be called only before Run.
 func (s *Stream) Items() []Item {
 	items := make([]Item, 0, len(s.current))
-	for _, r := range s.current {
-		items = append(items, r.Item)
+	for key, r := range s.current {
+		if s.polls.items[key] == nil {
+			items = append(items, r.Item)
+		}
+	}
+	for _, p := range s.polls.items {
+		items = append(items, p.Item)
 	}
 	return items
 }
@@ -130,8 +136,12 @@ func (s *Stream) step(ctx context.Context, ticks <-chan time.Time) error {
 	select {
 	case reply := <-s.replies:
 		err = s.receiveWaiting(ctx, reply)
+	case <-s.startReads(ctx):
+		return nil
+	case read := <-s.polls.results:
+		err = s.takeRead(ctx, read)
 	case items := <-s.idle():
-		s.makePlan(items)
+		err = s.makePlan(ctx, items)
 	case <-s.busy():
 		err = s.reconcile(ctx)
 	case <-ticks:
@@ -155,9 +165,10 @@ func (s *Stream) keep(ctx context.Context) error {
 	s.update.Verdict = verdict
 	if changed {
 		s.saveState()
-	} else if s.update.Cursor != nil || len(s.state.Subscriptions) > 0 && time.Since(s.cursorSaved) > cursorEvery {
+	} else if s.update.Cursor != nil || s.hasMarks() && time.Since(s.cursorSaved) > cursorEvery {
 		s.saveCursor()
 	}
+	s.offerCursor()
 	if !s.update.Empty() || verdict.CompleteMS != s.completeMS || s.update.Wants != nil {
 		if err := s.store.Keep(ctx, &s.update); err != nil {
 			return err
@@ -173,6 +184,8 @@ func (s *Stream) keep(ctx context.Context) error {
 	s.reportRates()
 	return nil
 }
+
+func (s *Stream) hasMarks() bool { return len(s.state.Subscriptions)+len(s.polls.groups) > 0 }
 
 // post tops up the Publish requests. They carry the acknowledgements.
 func (s *Stream) post() error {
@@ -190,7 +203,7 @@ func (s *Stream) post() error {
 // earlier than it must, and the gaps that were waiting to be merged. After a failure the next
 // connection has what was stored before, and so announces no less.
 func (s *Stream) noteLastContact(ctx context.Context) {
-	if !s.update.Empty() || len(s.state.Subscriptions) == 0 {
+	if !s.update.Empty() || !s.hasMarks() {
 		return // the cursors have passed values that weren't kept
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

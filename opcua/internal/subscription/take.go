@@ -109,7 +109,7 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 	for i := range values {
 		value := &values[i]
 		r := s.rows[value.Handle]
-		if r == nil || r.sub != sub {
+		if r == nil || r.sub != sub || r.polled {
 			continue
 		}
 		if !value.FollowsLeaf(first) {
@@ -129,7 +129,7 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 		if len(value.JSON) > sub.Largest {
 			s.noteSize(sub, len(value.JSON))
 		}
-		s.update.Samples = append(s.update.Samples, Sample{&r.Item, value, earliestMS, message.PublishMS})
+		s.update.Samples = append(s.update.Samples, Sample{Item: &r.Item, Value: value, EarliestMS: earliestMS, PublishMS: message.PublishMS})
 	}
 	if unreadable != nil {
 		s.setAside(message, unreadable)

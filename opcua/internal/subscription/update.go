@@ -29,6 +29,8 @@ type Update struct {
 	Unreadable [][]byte          // notifications that couldn't be read in full
 	Cursor     []byte            // nil: unchanged
 	State      map[string][]byte // a nil value deletes its key
+	// Optional says that the samples were all polled: unless one of them is a change, nothing need be written.
+	Optional bool
 	// Wants is set once a call of Want has been carried out, and the items that it left out have given
 	// their last values. It reports whether a key was among the wanted.
 	Wants func(key string) bool
@@ -41,6 +43,8 @@ type Sample struct {
 	// By the server's clock, the change came after EarliestMS and was sent at PublishMS. EarliestMS is
 	// 0 for an item's first value, which may be of any age.
 	EarliestMS, PublishMS int64
+	// Polled says that it was read, and so is no change if the Store has the same value with another time.
+	Polled bool
 }
 
 // Stale reports whether it is an item's first value, and has a source timestamp far from the present.
@@ -71,7 +75,8 @@ type Item struct {
 	// Fields makes it an event item: the browse paths to select, of which one must be EventType.
 	Fields []string `json:"fields,omitempty"`
 	// Signal marks an item that only wakes its caller: it needs no queue, and has no gaps.
-	Signal bool `json:"signal,omitempty"`
+	Signal bool    `json:"signal,omitempty"`
+	Poll   Polling `json:"poll,omitempty"`
 	// Skip, if Bad, says why the node must not be watched for now.
 	Skip reader.Status `json:"-"`
 	// Cache is the Store's, to find its own state for a sample without a look-up.

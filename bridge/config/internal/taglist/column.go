@@ -16,11 +16,11 @@ var (
 	strictKeys = []string{"node", "folder", "name", "contract", "interval", "deadband", "browse_name", "include", "exclude"}
 	// Lists from other tools have headings near these for reasons of their own, so one gets only a note.
 	shapingKeys = []string{"unit", "description", "bits", "enum", "structure", "array"}
-	headings    = slices.Concat(strictKeys, shapingKeys, []string{"path", scaleFrom, scaleTo})
+	headings    = slices.Concat(strictKeys, shapingKeys, []string{"path", "poll", scaleFrom, scaleTo})
 )
 
 // Keys are a tag's keys.
-var Keys = slices.Concat(strictKeys, shapingKeys, []string{"path", "scale"})
+var Keys = slices.Concat(strictKeys, shapingKeys, []string{"path", "poll", "scale"})
 
 // Other columns are for people, unless they seem meant for us: a misspelled deadband must not pass.
 var (
