@@ -1,12 +1,16 @@
 package bridge_test
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/status"
+	"github.com/uabridge/uabridge/internal/station"
+	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua/sim"
 	"github.com/uabridge/uabridge/uns"
 )
@@ -148,4 +152,21 @@ func TestSilenceIsNoticedBetweenSlowReads(t *testing.T) {
 	r.awaitProblem("BadServiceUnsupported: b")
 	r.cable.Silence()
 	r.awaitSource("the silence is noticed", func(s status.Source) bool { return !s.Connected })
+}
+
+func TestAHandshakeWorksOnAServerThatIsPolled(t *testing.T) {
+	r := newRig(t, sim.Options{Faults: noSubscriptions})
+	machine, err := station.Add(r.plant)
+	must(t, err)
+	r.source = strings.ReplaceAll("records: [{name: done, trigger: @Finished', confirm: @FinishedAck', fields: {part: @Part'}, key: [part]}]",
+		"@", "'nsu=urn:plant;s=Station.")
+	r.run()
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Patience)
+	defer cancel()
+	for part := range 5 {
+		must(t, machine.Finish(ctx, fmt.Sprint(part), 1))
+	}
+	r.await("the records", func() bool { return len(r.on("_record.done")) == 5 })
+	r.awaitReads(1)
+	r.expectGaps()
 }

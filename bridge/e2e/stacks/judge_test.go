@@ -19,6 +19,7 @@ type verdict struct {
 	*trial
 	checker  *promise.Checker
 	cycles   []relay.Cycle
+	reads    []relay.Read    // if the scene polls
 	sent     map[float64]int // the cycle in which each value first passed the relay
 	causes   []cause
 	replaces int       // samples that a queue of one replaced within its sampling interval
@@ -37,12 +38,20 @@ func (r *trial) judge() *verdict {
 			v.sent[value] = i
 		}
 	}
+	changesOf := v.changesOf
+	if r.scene.poll {
+		v.reads, changesOf = r.relay.Reads(), v.polledChanges
+		for _, value := range v.reads[len(v.reads)-1].Values {
+			v.sent[value] = 0
+		}
+		v.findMissedReads()
+	}
 	v.checker.ForbidOtherValues()
 	for range r.replaced {
 		v.checker.ReplacedFolder()
 	}
 	for _, t := range r.tags {
-		v.checker.Sampled(t.topic(), v.changesOf(t))
+		v.checker.Sampled(t.topic(), changesOf(t))
 		_, sent := v.sent[t.changes[len(t.changes)-1].Value]
 		v.arrived = v.arrived && sent
 	}
@@ -113,6 +122,14 @@ func (v *verdict) replacedInTime(t *tag, i int) bool {
 	return false
 }
 
+// granted returns the last grant, if there is a subscription.
+func (v *verdict) granted() relay.Grant {
+	if v.scene.poll {
+		return relay.Grant{}
+	}
+	return v.cycles[len(v.cycles)-1].Grant
+}
+
 // cycleAt returns the cycle of a moment, or else the last.
 func (v *verdict) cycleAt(at time.Time) relay.Cycle {
 	i, _ := slices.BinarySearchFunc(v.cycles, at, func(c relay.Cycle, at time.Time) int { return c.Until.Compare(at) })
@@ -165,8 +182,7 @@ func (r *trial) spanFollowsValues(since time.Time) bool {
 // account is for finding out why a trial failed.
 func (v *verdict) account() string {
 	var text strings.Builder
-	last := v.cycles[len(v.cycles)-1]
-	fmt.Fprintf(&text, "granted %+v; began %d; clock stepped %d\n", last.Grant, v.plant.began.UnixMilli(), v.plant.stepped.UnixMilli())
+	fmt.Fprintf(&text, "granted %+v; began %d; clock stepped %d\n", v.granted(), v.plant.began.UnixMilli(), v.plant.stepped.UnixMilli())
 	for _, f := range v.faults {
 		fmt.Fprintf(&text, "fault: %s %s\n", f.period, f.name)
 	}
@@ -182,6 +198,9 @@ func (v *verdict) account() string {
 	if *verbose {
 		for _, c := range v.cycles {
 			fmt.Fprintf(&text, "cycle %s unasked %d delay %d %v %.0f\n", period{c.From, c.Until}, c.Unasked.Milliseconds(), c.Delay.Milliseconds(), c.Grant, c.Values)
+		}
+		for _, read := range v.reads {
+			fmt.Fprintf(&text, "read %s %.0f\n", period{read.Asked, read.Answered}, read.Values)
 		}
 		for _, t := range v.tags {
 			for _, s := range t.samples {

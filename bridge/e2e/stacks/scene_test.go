@@ -18,6 +18,7 @@ type scene struct {
 	interval time.Duration   // the source's
 	periods  []time.Duration // at which each tag changes; 0 for never
 	clock    clock
+	poll     bool
 	company  bool     // another client is there from the start
 	healed   bool     // the server's history has every value, so none may stay in a gap
 	lanes    [][]step // they run side by side

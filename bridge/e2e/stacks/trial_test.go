@@ -110,6 +110,9 @@ func (r *trial) connect() {
 		yaml.WriteString("heartbeat: 1s\n")
 	}
 	fmt.Fprintf(&yaml, "location: acme\nuns: {brokers: [%q]}\nsources:\n  - name: line1\n    endpoint: opc.tcp://%s\n", r.uplink.Cable.Addr(), r.cable.Addr())
+	if r.scene.poll {
+		yaml.WriteString("    poll: true\n")
+	}
 	fmt.Fprintf(&yaml, "    security: none\n    interval: %s\n    tags:\n", r.scene.interval)
 	for _, t := range r.tags {
 		fmt.Fprintf(&yaml, "      - %s\n", interop.Node(t.node()))
@@ -212,7 +215,7 @@ func (r *trial) converge() outcome {
 	if err := v.checker.Err(); err != nil {
 		r.t.Error(err)
 	}
-	granted, limit := v.cycles[len(v.cycles)-1].Grant, r.scene.limit
+	granted, limit := v.granted(), r.scene.limit
 	if limit.Queue > 0 && granted.Queue > limit.Queue || granted.Publishing < limit.Publishing {
 		r.t.Errorf("the server granted %+v, beyond the scene's limit", granted)
 	}

@@ -18,6 +18,7 @@ func newPolling(s *script, interval int64) polling {
 	p := polling{s, s.ledger.Poll(interval, ourStart)}
 	p.read(0, 0)
 	s.ledger.Watching(ourStart, nil)
+	s.judge()
 	return p
 }
 
@@ -41,9 +42,11 @@ func TestOnlyAMissedReadIsAGap(t *testing.T) {
 	p.expect(180)
 	p.read(400, 10)
 	p.expect(590, "not_polled 180..700 in 520 [p]")
-	p.read(90, 10)
+	for range 10 {
+		p.read(90, 10)
+	}
 	p.read(90, 3000) // the server may have looked only at its end
-	p.expect(790, "not_polled 690..3890 in 3200 [p]")
+	p.expect(1690, "not_polled 1590..4790 in 3200 [p]")
 	if got := p.poll.Interval(); got != 100 {
 		t.Errorf("two stalls made the interval %d", got)
 	}

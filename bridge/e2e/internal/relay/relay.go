@@ -48,6 +48,7 @@ type Relay struct {
 	target   string
 	client   Client
 	cycles   []Cycle
+	reads    []Read
 	open     Cycle     // the present one
 	waiting  int       // Publish requests on the server
 	unasked  time.Time // since when there has been none
@@ -86,7 +87,7 @@ func (r *Relay) Cycles() []Cycle {
 	return slices.Clone(r.cycles)
 }
 
-// Client returns the session that last published, and the subscription that was last created.
+// Client returns the session that last published or polled, and the subscription that was last created.
 func (r *Relay) Client() Client {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -115,12 +116,17 @@ func (r *Relay) serve(client net.Conn) {
 	if err != nil {
 		return
 	}
-	publishes := map[uint32]bool{} // by request id; guarded by r.mu
+	publishes := map[uint32]bool{}  // by request id; guarded by r.mu
+	reads := map[uint32]time.Time{} // likewise
 	go func() {
 		defer server.Close()
-		r.forward(server, client, func(request uint32, service any) bool { return r.request(publishes, request, service) })
+		r.forward(server, client, func(request uint32, service any) bool {
+			r.noteRead(reads, request, service)
+			return r.request(publishes, request, service)
+		})
 	}()
 	r.forward(client, server, func(request uint32, service any) bool {
+		r.noteRead(reads, request, service)
 		r.response(publishes, request, service)
 		return false
 	})

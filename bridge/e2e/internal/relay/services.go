@@ -34,16 +34,20 @@ func (r *Relay) request(publishes map[uint32]bool, id uint32, service any) bool 
 			r.open.Delay, r.owed = max(r.open.Delay, time.Since(r.owed)), time.Time{}
 		}
 		r.waiting++
-		token := request.RequestHeader.AuthenticationToken
-		if was := r.client.Token; was != nil && !was.Equal(token) {
-			r.client.Earlier = append(r.client.Earlier, was)
-		}
-		publishes[id], r.client.Token = true, token
+		publishes[id] = true
+		r.noteToken(request.RequestHeader.AuthenticationToken)
 		return false
 	default:
 		return false
 	}
 	return true
+}
+
+func (r *Relay) noteToken(token *ua.NodeID) {
+	if was := r.client.Token; was != nil && !was.Equal(token) {
+		r.client.Earlier = append(r.client.Earlier, was)
+	}
+	r.client.Token = token
 }
 
 func (r *Relay) lower(wish *ua.MonitoringParameters) {
