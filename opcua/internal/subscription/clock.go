@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/uabridge/uabridge/opcua/internal/ledger"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
+	"github.com/uabridge/uabridge/opcua/internal/space"
 )
 
 // A server whose responses have no time is asked for it, in milliseconds: after readClockEvery, and
@@ -29,8 +31,8 @@ func (s *Stream) publishMS(ctx context.Context, message reader.Message, values [
 		own = values[len(values)-1].SourceMS
 	}
 	moved := own - s.nowMS() - c.offset
-	if max(moved, -moved) > leap && now-c.lastForLeap > readClockAfter {
-		c.lastForLeap, c.last = now, 0
+	if max(moved, -moved) > leap {
+		c.noteLeap(now)
 	}
 	if now-c.last > readClockEvery {
 		c.last = now
@@ -38,6 +40,31 @@ func (s *Stream) publishMS(ctx context.Context, message reader.Message, values [
 	}
 	c.offset = own - s.nowMS()
 	return s.nowMS()
+}
+
+func (c *clockReadings) noteLeap(now int64) {
+	if now-c.lastForLeap > readClockAfter {
+		c.lastForLeap, c.last = now, 0
+	}
+}
+
+// timesOf returns a read's times for the ledger. Few clients look at the time in a response's header, so
+// it counts only if it is near the server's clock. Otherwise it is wrong, or that clock was set.
+func (s *Stream) timesOf(ctx context.Context, read *space.Reading, posted, arrived int64, changed []reader.Value) ledger.Response {
+	times := ledger.Response{Posted: posted, Arrived: arrived}
+	agrees := func() bool {
+		return read.SentMS > s.ledger.ServerMS(posted)-leap && read.SentMS < s.ledger.ServerMS(arrived)+leap
+	}
+	if !agrees() {
+		if read.SentMS != 0 {
+			s.readings.noteLeap(steadyMS())
+		}
+		s.publishMS(ctx, reader.Message{}, changed)
+	}
+	if agrees() {
+		times.PublishMS = read.SentMS
+	}
+	return times
 }
 
 // readClock leaves a failure to the Publish requests, which will show it too.

@@ -13,7 +13,6 @@ import (
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
 
-	"github.com/uabridge/uabridge/opcua/internal/ledger"
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 	"github.com/uabridge/uabridge/opcua/internal/space"
@@ -87,23 +86,22 @@ func (s *Stream) takeRead(ctx context.Context, r result) error {
 	if r.err != nil {
 		return fmt.Errorf("read the polled tags: %w", r.err)
 	}
-	values, interval, earliestMS := g.values.Values, g.ledger.Interval(), g.ledger.CompleteMS()
-	s.publishMS(ctx, reader.Message{PublishMS: g.values.SentMS}, values)
-	missed := g.ledger.Read(ledger.Response{PublishMS: g.values.SentMS, Posted: r.posted, Arrived: r.arrived}, s.keysOf(g))
+	var changed []reader.Value // its timestamp may show a step of the clock
+	for p, leaves := range r.values() {
+		if p.heard && hashOf(leaves) != p.hash {
+			changed = leaves
+			break
+		}
+	}
+	interval, earliestMS := g.ledger.Interval(), g.ledger.CompleteMS()
+	times := s.timesOf(ctx, &g.values, r.posted, r.arrived, changed)
+	missed := g.ledger.Read(times, s.keysOf(g))
 	s.polls.slowed = s.polls.slowed || g.ledger.Interval() != interval
-	publishMS := max(g.values.SentMS, s.ledger.ServerMS(r.arrived))
-	for len(values) > 0 {
-		n := 1
-		for n < len(values) && values[n].Handle == values[0].Handle {
-			n++
-		}
-		leaves, p := values[:n], r.items[values[0].Handle]
-		if values = values[n:]; p.group != g {
-			continue
-		}
+	publishMS := max(times.PublishMS, s.ledger.ServerMS(r.arrived))
+	for p, leaves := range r.values() {
 		hash := hashOf(leaves)
-		switch changed := hash != p.hash; {
-		case p.heard && changed:
+		switch {
+		case p.heard && hash != p.hash:
 			s.addLeaves(p, leaves, earliestMS, publishMS)
 		case !p.heard || missed:
 			s.addLeaves(p, leaves, 0, publishMS)
@@ -114,6 +112,22 @@ func (s *Stream) takeRead(ctx context.Context, r result) error {
 		p.heard, p.hash = true, hash
 	}
 	return nil
+}
+
+// values gives the leaves of each item that is still in the group.
+func (r *result) values() iter.Seq2[*polled, []reader.Value] {
+	return func(yield func(*polled, []reader.Value) bool) {
+		for rest := r.group.values.Values; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].Handle == rest[0].Handle {
+				n++
+			}
+			if p := r.items[rest[0].Handle]; p.group == r.group && !yield(p, rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
 }
 
 // keysOf gives the keys of a group's tags, or "" if the source has no others.
@@ -218,31 +232,6 @@ func (s *Stream) watchReads(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("read the server's clock: %w", err)
 	}
-	arrived := steadyMS()
-	s.publishMS(ctx, reader.Message{PublishMS: clock.SentMS}, nil)
-	s.ledger.Answered(ledger.Response{PublishMS: clock.SentMS, Posted: posted, Arrived: arrived})
+	s.ledger.Answered(s.timesOf(ctx, &clock, posted, steadyMS(), nil))
 	return nil
-}
-
-// reportPolls adds the polled items to a report.
-func (s *Stream) reportPolls(r *Report) {
-	r.Polls, r.NoSubscriptions, r.MissingReads, s.polls.slowed = nil, s.polls.unsupported != 0, s.ledger.MissingReads(), false
-	for _, g := range s.polls.groups {
-		poll := Slowed{Asked: g.interval, Granted: time.Duration(g.ledger.Interval()) * time.Millisecond}
-		for _, p := range g.items {
-			if p.Signal {
-				continue
-			}
-			if poll.Items++; poll.Example == "" || p.Key < poll.Example {
-				poll.Example = p.Key
-			}
-		}
-		if poll.Items > 0 {
-			r.Polls, r.Items = append(r.Polls, poll), r.Items+poll.Items
-		}
-	}
-	slices.SortFunc(r.Polls, bySlowness)
-	if r.Settled && r.Subscriptions == 0 {
-		r.Resumed = Polled
-	}
 }

@@ -137,3 +137,26 @@ func (s *Stream) publishReport() {
 	}
 	s.options.Report(*r)
 }
+
+// reportPolls adds the polled items to a report.
+func (s *Stream) reportPolls(r *Report) {
+	r.Polls, r.NoSubscriptions, r.MissingReads, s.polls.slowed = nil, s.polls.unsupported != 0, s.ledger.MissingReads(), false
+	for _, g := range s.polls.groups {
+		poll := Slowed{Asked: g.interval, Granted: time.Duration(g.ledger.Interval()) * time.Millisecond}
+		for _, p := range g.items {
+			if p.Signal {
+				continue
+			}
+			if poll.Items++; poll.Example == "" || p.Key < poll.Example {
+				poll.Example = p.Key
+			}
+		}
+		if poll.Items > 0 {
+			r.Polls, r.Items = append(r.Polls, poll), r.Items+poll.Items
+		}
+	}
+	slices.SortFunc(r.Polls, bySlowness)
+	if r.Settled && r.Subscriptions == 0 {
+		r.Resumed = Polled
+	}
+}
