@@ -49,10 +49,14 @@ func (c *clockReadings) noteLeap(now int64) {
 }
 
 // timesOf returns a read's times for the ledger. Few clients look at the time in a response's header, so
-// it counts only if it is near the server's clock. Otherwise it is wrong, or that clock was set.
+// it counts only if it is near the server's clock, or near a changed value's server timestamp: for a second
+// after asyncua's clock is set, it still tells the old time when asked.
 func (s *Stream) timesOf(ctx context.Context, read *space.Reading, posted, arrived int64, changed []reader.Value) ledger.Response {
 	times := ledger.Response{Posted: posted, Arrived: arrived}
 	agrees := func() bool {
+		if changed != nil && read.SentMS != 0 && max(read.SentMS-changed[0].ServerMS, changed[0].ServerMS-read.SentMS) < leap {
+			return true
+		}
 		return read.SentMS > s.ledger.ServerMS(posted)-leap && read.SentMS < s.ledger.ServerMS(arrived)+leap
 	}
 	if !agrees() {
