@@ -185,7 +185,7 @@ func (s *Stream) judgeValue(p *polled, leaves []reader.Value) {
 	}
 	if v.Kind == reader.Undecodable && !p.Signal {
 		p.group.ledger.Unreadable(p.Key)
-		s.update.Unreadable = append(s.update.Unreadable, bytes.Clone(v.Raw))
+		s.setAside(reader.Message{Body: v.Raw}, nil)
 	}
 }
 
