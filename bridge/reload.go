@@ -1,10 +1,12 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/config"
@@ -51,10 +53,15 @@ func (b *Bridge) reload(ctx context.Context, cfg *config.Config, err error) erro
 	if sameIdentity(certificates, b.certificates) {
 		certificates = b.certificates
 	}
+	changes := b.config.Changes(cfg)
+	if certificates != b.certificates {
+		changes = append(changes, "our own certificate is new")
+	}
 	b.exchange.Load().Stop()
 	b.spool.SetMaxSize(cfg.Spool.MaxSize)
 	b.apply(ctx, cfg, certificates)
-	b.log.Info().Str("file", cfg.Path).Msg("the configuration is applied")
+	b.log.Info().Str("file", cfg.Path).
+		Msg("the configuration is applied: " + cmp.Or(strings.Join(changes, "; "), "nothing changed"))
 	return nil
 }
 

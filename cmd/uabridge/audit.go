@@ -18,8 +18,8 @@ func init() { commands = append(commands, auditCommand) }
 func auditCommand(app *app) *cobra.Command {
 	var (
 		where       unsFlags
-		since       = ageFlag(24 * time.Hour)
-		from, until timeFlag
+		since       = cli.Age(24 * time.Hour)
+		from, until cli.Time
 		asJSON      bool
 	)
 	cmd := &cobra.Command{

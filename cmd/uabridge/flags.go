@@ -2,11 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -41,53 +37,4 @@ func (f *unsFlags) options(app *app) (uns.Options, error) {
 	}
 	options.Topic, options.Log = cmp.Or(f.topic, options.Topic), app.log
 	return options, nil
-}
-
-// ageFlag is a duration that can also be written in days.
-type ageFlag time.Duration
-
-func (f *ageFlag) Type() string { return "duration" }
-
-func (f *ageFlag) String() string {
-	if *f == 0 {
-		return "0"
-	}
-	return time.Duration(*f).String()
-}
-
-func (f *ageFlag) Set(text string) error {
-	if number, ok := strings.CutSuffix(text, "d"); ok {
-		if days, err := strconv.ParseFloat(number, 64); err == nil {
-			text = fmt.Sprintf("%fh", days*24)
-		}
-	}
-	age, err := time.ParseDuration(text)
-	if err != nil || age < 0 {
-		return errors.New("write a length of time, such as 90s, 10m, 6h or 2d")
-	}
-	*f = ageFlag(age)
-	return nil
-}
-
-// timeFlag is a date, with a time of day and a zone if the user likes.
-type timeFlag struct{ time.Time }
-
-func (f *timeFlag) Type() string { return "time" }
-
-func (f *timeFlag) String() string {
-	if f.IsZero() {
-		return ""
-	}
-	return f.Format(time.RFC3339)
-}
-
-func (f *timeFlag) Set(text string) error {
-	text = strings.Replace(strings.TrimSpace(text), " ", "T", 1)
-	for _, clock := range []string{"", "T15:04", "T15:04:05", "T15:04Z07:00", "T15:04:05Z07:00"} {
-		if parsed, err := time.ParseInLocation(time.DateOnly+clock, text, time.Local); err == nil {
-			f.Time = parsed
-			return nil
-		}
-	}
-	return errors.New("write a time such as 2026-03-02, '2026-03-02 06:00' or 2026-03-02T06:00:00Z")
 }

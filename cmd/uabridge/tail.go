@@ -22,7 +22,7 @@ func init() { commands = append(commands, tailCommand) }
 func tailCommand(app *app) *cobra.Command {
 	var (
 		where        unsFlags
-		since        ageFlag
+		since        cli.Age
 		destination  string
 		asJSON, last bool
 	)

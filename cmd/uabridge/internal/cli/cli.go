@@ -1,4 +1,4 @@
-// Package cli is what the commands' packages share: asking a person, and marking an error as wrong usage.
+// Package cli is what the commands' packages share: asking a person, flags for times, and marking an error as wrong usage.
 package cli
 
 import (
