@@ -27,6 +27,7 @@
 //	          numeric ids, which they swap at each restart.
 //	Driven    d0, d1, …, on request: Doubles that the test sets, with their timestamps. The server
 //	          prints each value that it samples, and the test can move its clock. Milo has only these.
+//	          On request they have a history, except on Milo.
 //
 // While the counters run, the Server object raises an event each second, with the messages "event 1",
 // "event 2", …. node-opcua also holds an active alarm, Overheat, for ConditionRefresh to find.
