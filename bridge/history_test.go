@@ -153,6 +153,18 @@ func TestAnOverflowIsFilledOnEveryKindOfHistory(t *testing.T) {
 	}
 }
 
+func TestMissedReadsOfAPolledTagAreFilledFromHistory(t *testing.T) {
+	r := newHistoryRig(t, sim.Options{})
+	r.source += ", poll: true"
+	r.run("a")
+	r.stop()
+	time.Sleep(100 * time.Millisecond)
+	r.countUp(1, 50)
+	r.start()
+	equal(t, "cause", r.awaitRecovered(49)[0].Cause, "not_polled")
+	r.expectCounted(50)
+}
+
 func TestHistoryGoesOnAfterAPowerCutOrALostConnectionHalfWay(t *testing.T) {
 	r := newRig(t, sim.Options{History: sim.HistoryQuirks{MaxValues: 400}})
 	r.add(sim.Node{ID: "a", Parent: "F", Value: 0, History: 100_000})
@@ -206,29 +218,6 @@ func TestHistoryIsShapedAsLiveValuesAre(t *testing.T) {
 	equal(t, "level", r.inTime("_raw.level"), "0 20* 50* 0")
 	equal(t, "jam", r.inTime("_raw.word.jam"), "false true* false* false")
 	equal(t, "run", r.inTime("_raw.word.run"), "true true")
-}
-
-func TestHistoryNeverTakesAMillisecondThatWasUsed(t *testing.T) {
-	r := newHistoryRig(t, sim.Options{})
-	r.add(sim.Node{ID: "shifted", Parent: "F", Value: 0, History: 100})
-	r.run("a", "shifted")
-	at := time.Now().Truncate(time.Millisecond)
-	ms := func(n time.Duration) time.Time { return at.Add(n * time.Millisecond) }
-	must(t, r.plant.SetAt("a", 1, at, sim.Good))
-	for n := 1; n <= 3; n++ {
-		must(t, r.plant.SetAt("shifted", n, at, sim.Good))
-	}
-	r.expect("_raw.shifted", "0 1 2 3")
-	r.whileAway(func() {
-		time.Sleep(10 * time.Millisecond)
-		for i, n := range []time.Duration{0, 1, 1, 2, 5, 5} { // the history has other values at the times of the live ones
-			must(t, r.plant.SetAt("a", 10+i, ms(n), sim.Good))
-			must(t, r.plant.SetAt("shifted", 10+i, ms(n), sim.Good))
-		}
-	})
-	r.awaitRecovered(2)
-	equal(t, "a", r.inTime("_raw.a"), "0 1 11* 13* 15")
-	equal(t, "shifted", r.inTime("_raw.shifted"), "0 1 2 3 15")
 }
 
 // After a jump of over half an hour, the time before it is free for a clock that goes back.

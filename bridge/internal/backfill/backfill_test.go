@@ -174,6 +174,20 @@ func TestOnlyWhatLiesInAGapOfItsTagIsTakenAndOnlyOnce(t *testing.T) {
 	r.expect(21, "a:2 a:3 a:5 a:6 a:8 a:9 b:8 b:9 quiet:2 quiet:3 quiet:4 quiet:5 quiet:6 quiet:7 quiet:8 quiet:9 quiet:10")
 }
 
+func TestNothingIsTakenAfterAShiftedValueOrOneWithoutASourceTime(t *testing.T) {
+	r := newRig(t, sim.Options{}, "shifted", "untimed", "plain")
+	r.connect(wait.Patience, 3)
+	r.must(r.ingest.Keep(r.ctx, &opcua.Update{
+		Verdict: opcua.Verdict{NowMS: zero + 2000, Open: gaps("message_lost", 0, 2)},
+		Samples: []opcua.Sample{
+			{Item: &r.items[0], Value: &opcua.Value{JSON: []byte("7"), SourceMS: zero}, PublishMS: zero + 2000},
+			{Item: &r.items[1], Value: &opcua.Value{JSON: []byte("7"), ServerMS: zero + 2000}, PublishMS: zero + 2000},
+		},
+	}))
+	r.keep(2, opcua.Verdict{Gaps: gaps("message_lost", 0, 2)}, "shifted", "plain")
+	r.expect(3, "plain:1")
+}
+
 func TestAServerThatRefusesOrStallsIsAskedAgainAndThenGivenUpOn(t *testing.T) {
 	const service, tries = "HistoryRead", 4
 	for name, c := range map[string]struct {
