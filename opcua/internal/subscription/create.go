@@ -21,7 +21,9 @@ const (
 
 // subscribe creates a subscription and stores it, with a cursor of its own.
 func (s *Stream) subscribe(ctx context.Context) (*subscription, error) {
-	wish, asked := pace{s.plan.publishing, tick}, steadyMS()
+	// A keep-alive in every cycle shows a late one. fit asks for fewer where the queues allow it; it
+	// can't be the other way round, since asyncua never changes a subscription.
+	wish, asked := pace{s.plan.publishing, s.plan.publishing}, steadyMS()
 	keepAlive, lifetime := wish.counts(s.options.Hold)
 	response, err := call[*ua.CreateSubscriptionResponse](ctx, s, &ua.CreateSubscriptionRequest{
 		RequestedPublishingInterval: milliseconds(s.plan.publishing),
