@@ -71,6 +71,7 @@ func TestValuesAreFollowedThroughAnyClock(t *testing.T) {
 		{"a gap in the server's time, for a frozen tag", frozen, []messages{own(1000, "0"), lost(5005, 5015), own(5020, "2")}, ""},
 		{"a gap at the frozen time", frozen, []messages{own(1000, "0"), lost(1000, 1000), own(5020, "2")}, "neither"},
 		{"a claim over a frozen value", frozen, []messages{own(1000, "0"), own(5020, "2"), beat("a", 1000, 5020), lost(5005, 5015)}, "too much"},
+		{"a claim before its time comes again", changes(1000, 900, 995), []messages{own(1000, "0"), beat("a", 990, 1000), own(900, "1"), lost(901, 995)}, ""},
 		{"a value between two samples", append(changes(1000), promise.Change{Value: 1, SourceMS: 1010, Optional: true}), []messages{own(1000, "0")}, ""},
 	} {
 		c := promise.New()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,7 @@ type change struct {
 	Change
 	step   int   // -1 if it is optional
 	twins  int64 // how many changes just before it have its source timestamp
+	again  bool  // the clock has gone back, and shows its time for the second time
 	sentMS int64 // the timestamp with which it first arrived, or 0
 }
 
@@ -43,11 +45,13 @@ func (c *Checker) Sampled(topic string, changes []Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	log, s := &changeLog{changes: map[float64]*change{}, keys: map[int64]string{}}, &steps{}
+	highest := int64(math.MinInt64)
 	for i, given := range changes {
 		made := &change{Change: given, step: -1}
 		if i > 0 && changes[i-1].SourceMS == given.SourceMS {
 			made.twins = log.changes[changes[i-1].Value].twins + 1
 		}
+		made.again, highest = given.SourceMS < highest, max(highest, given.SourceMS)
 		log.changes[made.Value] = made
 		if !made.Optional {
 			made.step = len(log.steps)
@@ -123,7 +127,8 @@ func (l *changeLog) surelyIn(step int, s span) bool {
 	if before != nil && after != nil && s.has(before.sentMS) && s.has(after.sentMS) {
 		return true
 	}
-	return !slices.ContainsFunc(l.wouldHave(step), func(would span) bool { return !s.has(would.from) || !s.has(would.until) })
+	// A span from the first time round says nothing of the second.
+	return !l.steps[step].again && !slices.ContainsFunc(l.wouldHave(step), func(would span) bool { return !s.has(would.from) || !s.has(would.until) })
 }
 
 // neighbour returns the nearest value that has arrived before or after an absent step, or nil, and

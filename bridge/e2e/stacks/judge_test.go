@@ -76,6 +76,11 @@ func (v *verdict) changesOf(t *tag) []promise.Change {
 		changes[n].Optional = true
 	}
 	for i, s := range t.samples {
+		for _, stall := range v.plant.stalls { // between the server's log and its look at the clock
+			if v.scene.clock.frozen && stall.overlaps(period{s.at, s.at}.widened(echoPeriod)) {
+				changes[s.change].ServerUntilMS += stall.length().Milliseconds()
+			}
+		}
 		replaced := v.replacedInTime(t, i)
 		if replaced {
 			v.replaces++

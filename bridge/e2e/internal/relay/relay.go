@@ -29,7 +29,7 @@ type Cycle struct {
 	Unasked     time.Duration // how long the subscription had no Publish request
 	Delay       time.Duration // the longest that the client took from a response to its next request
 	First       bool          // of a new subscription
-	Hole        bool          // its sequence number follows one that never passed
+	Hole        bool          // a notification before it never passed, or the server no longer had one that did
 }
 
 // A Client is what a server knows the relay's client by.
@@ -53,6 +53,7 @@ type Relay struct {
 	waiting  int       // Publish requests on the server
 	unasked  time.Time // since when there has been none
 	owed     time.Time // when the first response passed that no request has followed yet
+	resend   uint32    // the id of the last request to republish one of those
 	sequence uint32    // the highest that has passed, of the client's subscription
 }
 

@@ -26,6 +26,11 @@ func (r *Relay) request(publishes map[uint32]bool, id uint32, service any) bool 
 		for _, item := range request.ItemsToModify {
 			r.lower(item.RequestedParameters)
 		}
+	case *ua.RepublishRequest:
+		if r.resend = 0; request.RetransmitSequenceNumber <= r.sequence {
+			r.resend = id
+		}
+		return false
 	case *ua.PublishRequest:
 		if r.waiting == 0 {
 			r.open.Unasked += time.Since(r.unasked)
@@ -59,6 +64,10 @@ func (r *Relay) response(publishes map[uint32]bool, id uint32, service any) {
 	if publishes[id] {
 		delete(publishes, id)
 		r.answered(1)
+	}
+	if id == r.resend { // asyncua forgets what it has republished, even if that is lost on its way
+		again, ok := service.(*ua.RepublishResponse)
+		r.open.Hole, r.resend = r.open.Hole || !ok || len(again.NotificationMessage.NotificationData) == 0, 0
 	}
 	switch response := service.(type) {
 	case *ua.CreateSubscriptionResponse:
