@@ -52,3 +52,17 @@ func TestAStepBackIsSeenThoughTheBridgeRestartsBeforeItHasSubscribedAnew(t *test
 		return time.Until(time.UnixMilli(s.CompleteUntilMS)).Round(time.Hour) == back
 	})
 }
+
+func TestOnlyAServerThatCantChangeASubscriptionKeepsAliveInEveryCycle(t *testing.T) {
+	t.Parallel()
+	for status, want := range map[sim.Status]time.Duration{sim.Good: time.Second, sim.BadServiceUnsupported: 10 * time.Millisecond} {
+		t.Run(want.String(), func(t *testing.T) {
+			r := newRig(t, sim.Options{}, "a")
+			if status != sim.Good {
+				r.plant.SetFaults(sim.Faults{Refuse: map[string]sim.Status{"ModifySubscription": status}})
+			}
+			r.run("a")
+			r.await("the keep-alive period", func() bool { return r.plant.Stats().Subscriptions[0].KeepAlive == want })
+		})
+	}
+}

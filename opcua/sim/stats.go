@@ -41,6 +41,7 @@ type Stats struct {
 type Subscription struct {
 	ID                 uint32
 	Interval, Lifetime time.Duration
+	KeepAlive          time.Duration
 	Durable            bool
 	Items              int
 	Sent, Acknowledged uint32   // the latest sequence numbers, or 0
@@ -68,7 +69,8 @@ func (s *Server) Stats() Stats {
 		}
 		stats.Subscriptions = append(stats.Subscriptions, Subscription{
 			ID: id, Interval: sub.interval, Lifetime: sub.interval * time.Duration(sub.lifetimeCount), Durable: sub.durable > 0,
-			Items: len(sub.items), Sent: sub.sent, Acknowledged: sub.acknowledged, Unacknowledged: sub.available(),
+			KeepAlive: sub.interval * time.Duration(sub.keepAliveCount),
+			Items:     len(sub.items), Sent: sub.sent, Acknowledged: sub.acknowledged, Unacknowledged: sub.available(),
 		})
 	}
 	return stats
