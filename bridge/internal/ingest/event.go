@@ -8,7 +8,13 @@ import (
 	"github.com/uabridge/uabridge/bridge/internal/entry"
 	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/opcua"
+	"github.com/uabridge/uabridge/uns"
 )
+
+func isEvents(key string) bool {
+	_, contract, _ := tags.SplitKey(key)
+	return contract == uns.ContractEvent
+}
 
 // addEvent adds an event's whole payload. Its key is its EventId, so its time is never shifted.
 func (in *Ingest) addEvent(c *commit, event *opcua.Event) {
@@ -17,6 +23,9 @@ func (in *Ingest) addEvent(c *commit, event *opcua.Event) {
 		in.register(t, &t.series, nil)
 	}
 	ms := cmp.Or(event.Fields[tags.EventTime].MS, event.PublishMS)
+	if event.EarliestMS != 0 { // only gaps go by this lag: events of many devices may share the item
+		in.setLag(c, t, lagWithin(t.lag, event.EarliestMS-ms, event.PublishMS-ms))
+	}
 	data := strconv.AppendInt([]byte(`{"timestamp_ms":`), ms, 10)
 	for i, field := range event.Fields {
 		if string(field.JSON) != "null" {

@@ -70,17 +70,21 @@ func (in *Ingest) noteTime(c *commit, t *tag, sample *opcua.Sample, ms int64) {
 	if ms%1000 == 0 && previous%1000 == 0 { // the next change may have waited almost a second longer
 		least, most = least+1000, most+1000
 	}
-	lag := t.lag
-	switch play := min(distance(lag, 0), lagPlay); {
-	case lag >= least && lag <= most+play+1:
-	case least <= 0 && most >= 0:
-		lag = 0
-	default:
-		lag = most
-	}
+	lag := lagWithin(t.lag, least, most)
 	in.span.lagsMoved = in.span.lagsMoved || lag != t.lag || c.uptime-t.changed > changingFor || t.changed == 0
 	t.changed = c.uptime
 	in.setLag(c, t, lag)
+}
+
+// lagWithin returns a lag that fits what a timestamp has shown: the last one, if it can.
+func lagWithin(last, least, most int64) int64 {
+	switch play := min(distance(last, 0), lagPlay); {
+	case last >= least && last <= most+play+1:
+		return last
+	case least <= 0 && most >= 0:
+		return 0
+	}
+	return most
 }
 
 // measureLags returns the lags of the tags that have changed lately, or nil if none has.
@@ -149,7 +153,7 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 	unknown := len(concerned) == 0
 	for _, t := range concerned {
 		moved := t.claim == in.span.claims && t.before != 0
-		known := t.changed != 0 || moved && t.lag != 0
+		known := t.changed != 0 || t.lag != 0 && (moved || isEvents(t.key))
 		if known && !seen[t.lag] {
 			seen[t.lag], spans = true, append(spans, after(t.lag))
 		}

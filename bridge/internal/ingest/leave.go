@@ -7,7 +7,6 @@ import (
 
 	"github.com/uabridge/uabridge/bridge/internal/backfill"
 	"github.com/uabridge/uabridge/bridge/internal/entry"
-	"github.com/uabridge/uabridge/bridge/internal/tags"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/spool"
 	"github.com/uabridge/uabridge/uns"
@@ -59,7 +58,7 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS in
 	type name struct{ location, name string }
 	wanted, events := map[name]*tag{}, map[name]bool{}
 	for key, t := range in.tags {
-		if _, contract, _ := tags.SplitKey(key); contract == uns.ContractEvent {
+		if isEvents(key) {
 			events[name{t.location, t.name}] = wants(key)
 		} else if t.listed || wants(key) {
 			wanted[name{t.location, t.name}] = t

@@ -105,7 +105,13 @@ func (s *Subscription) Hole() { s.ledger.lose(s, MessageLost, s.complete(s.slowe
 
 // Republished ends a notification that was asked for again. It doesn't say whether more was waiting.
 func (s *Subscription) Republished(now int64) {
-	s.ledger.now, s.parts = s.ledger.clock.at(now), parts{open: true}
+	s.parts = parts{open: true}
+	s.Part(now)
+}
+
+// Part ends those values of a notification that are stored ahead of its others.
+func (s *Subscription) Part(now int64) {
+	s.ledger.now = s.ledger.clock.at(now)
 	s.judgeQueues(s.ledger.now.since(s.mark.Drained), true)
 }
 

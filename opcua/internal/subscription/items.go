@@ -113,7 +113,7 @@ func (s *Stream) confirm(r *row, result *ua.MonitoredItemCreateResult) {
 	r.ID = result.MonitoredItemID
 	r.grant(max(result.RevisedQueueSize, 1), revised(result.RevisedSamplingInterval))
 	if older := r.older; older != nil {
-		s.retire(older, older.Node == r.Node && !older.nodeGone)
+		s.retire(older, (older.Node == r.Node || older.hasValues()) && !older.NodeGone)
 	}
 	if r.Fields != nil {
 		s.plan.refresh[r.sub] = true

@@ -40,7 +40,7 @@ func (s *Stream) keepPart(ctx context.Context, sub *subscription, part *reader.N
 		return err
 	}
 	sub.stored = part.Count
-	sub.ledger.Republished(steadyMS())
+	sub.ledger.Part(steadyMS())
 	s.saveCursor()
 	files := s.files // the rest is still to be read
 	s.files = nil

@@ -95,9 +95,6 @@ func (s *Stream) planItem(item *Item) {
 	switch {
 	case item.Skip.Bad():
 		s.refuse(item, item.Skip)
-		if r != nil && r.sub != nil {
-			s.suspend(r)
-		}
 	case s.polls.unsupported != 0:
 		s.refuse(item, s.polls.unsupported)
 	case r != nil && s.serves(r, item):
@@ -113,7 +110,7 @@ func (s *Stream) planItem(item *Item) {
 
 // serves reports whether a row can stay on the server for an item.
 func (s *Stream) serves(r *row, item *Item) bool {
-	return r.live() && !r.nodeGone && r.retire == 0 && r.Hold == s.options.Hold && r.watchesLike(item) &&
+	return r.live() && !r.NodeGone && r.retire == 0 && r.Hold == s.options.Hold && r.watchesLike(item) &&
 		(r.Unfiltered || r.Deadband == 0) && (r.Label == item.Label || !s.options.Renews(r.Label, item.Label))
 }
 
@@ -147,7 +144,15 @@ func (s *Stream) retire(r *row, drain bool) {
 	}
 }
 
+// refuse also ends what is watched under the item's key, unless that is still the right node.
 func (s *Stream) refuse(item *Item, status reader.Status) {
+	switch r := s.current[item.Key]; {
+	case r == nil:
+	case r.sub == nil:
+		s.retire(r.older, false) // a crash has come before its deletion
+	case item.Skip.Bad() || r.Node != item.Node:
+		s.suspend(r)
+	}
 	s.plan.refused = append(s.plan.refused, Refusal{item.Key, status})
 	if item.hasValues() {
 		s.addStatus(item, status)

@@ -50,8 +50,10 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64)
 		return s.deleteSubscription(ctx, publish.Subscription)
 	}
 	sub, message := s.state.Subscriptions[at], publish.Message
-	s.noteHeard(sub, publish)
 	ahead := sub.taken.ahead(message.Sequence)
+	// No more than a window goes missing with a connection. More were taken by a later state of this data folder.
+	sub.outdated = sub.outdated || sub.resumed && !sub.heard && ahead > window+1 && !slices.Contains(publish.Available, sub.taken.next())
+	s.noteHeard(sub, publish)
 	if ahead > 1 {
 		if err := s.fillHole(ctx, sub, publish); err != nil {
 			return err
@@ -70,6 +72,10 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64)
 	sub.ledger.Published(ledger.Response{PublishMS: message.PublishMS, Posted: posted, Arrived: arrived, More: publish.More})
 	if !publish.More {
 		sub.drained++
+	}
+	if sub.outdated && !publish.More {
+		s.abandon(sub, "it has gone on without this data folder, which may be from a backup")
+		return s.deleteSubscription(ctx, sub.ID)
 	}
 	return nil
 }

@@ -54,14 +54,15 @@ type subscription struct {
 	stored int // values and events of the next notification, which is stored in parts
 	ledger *ledger.Subscription
 
-	asked   pace // on this connection
-	items   int
-	full    bool // the server takes no more items for it
-	resumed bool // it comes from an earlier connection
-	heard   bool // it has answered a Publish on this one
-	quiet   int  // ticks spent waiting since it last did
-	drained int  // how often the server has had nothing more to send for it, on this connection
-	repeats int  // responses in a row whose numbers were behind the cursor
+	asked    pace // on this connection
+	items    int
+	full     bool // the server takes no more items for it
+	resumed  bool // it comes from an earlier connection
+	outdated bool // it went on without us, so its items may not be those that we remember
+	heard    bool // it has answered a Publish on this one
+	quiet    int  // ticks spent waiting since it last did
+	drained  int  // how often the server has had nothing more to send for it, on this connection
+	repeats  int  // responses in a row whose numbers were behind the cursor
 }
 
 // row is an item as the server knows it.
@@ -74,18 +75,19 @@ type row struct {
 	Hold     time.Duration `json:"hold"` // that its queue was asked for
 	// Unfiltered says that the server doesn't apply the Deadband. Format 1 asked it to.
 	Unfiltered bool  `json:"unfiltered,omitempty"`
+	NodeGone   bool  `json:"node_gone,omitempty"` // the server has said so, and won't again
 	LostMS     int64 `json:"lost_ms,omitempty"`
 
-	handle   uint32
-	sub      *subscription // nil: absent from the server
-	older    *row          // the row that this one replaces, while both exist
-	ledger   ledger.Item
-	spokeIn  int  // the last message that had a value of it, while it is being replaced
-	retire   int  // if not 0, it is deleted once its subscription has been drained so often
-	nodeGone bool // the server says so
-	unheard  bool // it was created on this connection, and has had no value yet
-	polled   bool // its item is read now, and its values are passed over
-	slowed   bool // slower sampling has been asked for on this connection
+	handle     uint32
+	sub        *subscription // nil: absent from the server
+	older      *row          // the row that this one replaces, while both exist
+	ledger     ledger.Item
+	spoken     spoken
+	retire     int  // if not 0, it is deleted once its subscription has been drained so often
+	unheard    bool // it was created on this connection, and has had no value yet
+	refreshing bool // its events are repeats of active alarms
+	slowed     bool // slower sampling has been asked for on this connection
+	polled     bool // its item is read now, and its values are passed over
 }
 
 func (r *row) live() bool { return r.sub != nil && r.Queue > 0 }
@@ -214,7 +216,7 @@ func (r *row) detach() {
 	if r.sub != nil {
 		r.sub.items--
 	}
-	r.sub, r.Serial, r.ID, r.Queue, r.nodeGone, r.unheard, r.retire = nil, 0, 0, 0, false, false, 0
+	r.sub, r.Serial, r.ID, r.Queue, r.NodeGone, r.unheard, r.retire = nil, 0, 0, 0, false, false, 0
 }
 
 // mustJSON encodes this package's own plain types, which can't fail.

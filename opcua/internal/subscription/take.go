@@ -64,7 +64,7 @@ func (s *Stream) takePart(ctx context.Context, sub *subscription, part *reader.N
 	s.messages++
 	message.PublishMS = s.publishMS(ctx, message, part.Values)
 	s.takeValues(sub, part.Values, message)
-	s.takeEvents(sub, part.Events, message.PublishMS)
+	s.takeEvents(sub, part.Events, message)
 	return nil
 }
 
@@ -93,19 +93,12 @@ func (s *Stream) justTransferred(sub *subscription) bool {
 }
 
 func (s *Stream) takeValues(sub *subscription, values []reader.Value, message reader.Message) {
-	if len(s.rows) > len(s.current) {
-		for i := range values {
-			if r := s.rows[values[i].Handle]; r != nil {
-				r.spokeIn = s.messages
-			}
-		}
-	}
 	var (
 		first      *reader.Value // of the present value's leaves
 		earliestMS int64
 		unreadable []byte
 	)
-	completeMS := sub.ledger.CompleteMS()
+	completeMS, before := sub.ledger.CompleteMS(), len(s.update.Samples)
 	for i := range values {
 		value := &values[i]
 		r := s.rows[value.Handle]
@@ -119,9 +112,6 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 			}
 			s.countValue(r, value.Status)
 		}
-		if r.older != nil && r.shadowed(s.messages) {
-			continue
-		}
 		if value.Kind == reader.Undecodable && !r.Signal {
 			sub.ledger.Unreadable(r.Key)
 			unreadable = value.Raw
@@ -131,6 +121,9 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 		}
 		s.update.Samples = append(s.update.Samples, Sample{Item: &r.Item, Value: value, EarliestMS: earliestMS, PublishMS: message.PublishMS})
 	}
+	if len(s.rows) > len(s.current) {
+		s.update.Samples = s.update.Samples[:before+len(s.mergeReplaced(s.update.Samples[before:]))]
+	}
 	if unreadable != nil {
 		s.setAside(message, unreadable)
 	}
@@ -138,9 +131,10 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 
 // countValue tells the ledger of a value, and of what its status says about the item.
 func (s *Stream) countValue(r *row, status reader.Status) {
-	gone := ua.StatusCode(status) == ua.StatusBadNodeIDUnknown && !r.nodeGone
+	gone := endsItem(status) && !r.NodeGone
 	if gone {
-		r.nodeGone = true
+		r.NodeGone = true
+		s.saveRow(r)
 		s.options.Stale()
 	}
 	if r.Signal {
@@ -155,26 +149,26 @@ func (s *Stream) countValue(r *row, status reader.Status) {
 	}
 }
 
-// shadowed reports whether a row that this one replaces has values in the same message. Both
-// then report the same changes, and the older has the longer memory.
-func (r *row) shadowed(message int) bool {
-	for older := r.older; older != nil; older = older.older {
-		if older.spokeIn == message {
-			return true
-		}
-	}
-	return false
+// endsItem reports whether a status says that the item's node was deleted, after which it may stay silent
+// even if the node returns. node-opcua says BadNodeIdInvalid.
+func endsItem(status reader.Status) bool {
+	code := ua.StatusCode(status &^ 0xFFFF)
+	return code == ua.StatusBadNodeIDUnknown || code == ua.StatusBadNodeIDInvalid || code == ua.StatusBadObjectDeleted
 }
 
-func (s *Stream) takeEvents(sub *subscription, events []reader.Event, publishMS int64) {
+func (s *Stream) takeEvents(sub *subscription, events []reader.Event, message reader.Message) {
+	var unreadable []byte
 	for _, event := range events {
 		r := s.rows[event.Handle]
 		if r == nil {
 			continue
 		}
 		sub.ledger.Value(&r.ledger, r.Key)
-		if len(event.Fields) != len(r.Fields) {
+		if event.Raw != nil || len(event.Fields) != len(r.Fields) {
 			sub.ledger.Unreadable(r.Key)
+			unreadable = append(unreadable[:0], event.Raw...)
+		}
+		if len(event.Fields) != len(r.Fields) {
 			continue
 		}
 		var eventType []byte
@@ -185,8 +179,16 @@ func (s *Stream) takeEvents(sub *subscription, events []reader.Event, publishMS 
 		case overflowEvent:
 			sub.ledger.Overflow(&r.ledger, r.Key)
 		case refreshStartEvent, refreshEndEvent:
+			r.refreshing = string(eventType) == refreshStartEvent
 		default:
-			s.update.Events = append(s.update.Events, Event{&r.Item, event.Fields, publishMS})
+			earliestMS := sub.ledger.CompleteMS()
+			if r.refreshing {
+				earliestMS = 0
+			}
+			s.update.Events = append(s.update.Events, Event{&r.Item, event.Fields, earliestMS, message.PublishMS})
 		}
+	}
+	if unreadable != nil {
+		s.setAside(message, unreadable)
 	}
 }

@@ -57,9 +57,10 @@ func (s *Sample) Stale() bool {
 
 // Event is one event of an item, with a field for each of Item.Fields.
 type Event struct {
-	Item      *Item
-	Fields    []reader.Field
-	PublishMS int64
+	Item   *Item
+	Fields []reader.Field
+	// As for a Sample. EarliestMS is 0 for an alarm that the server repeats.
+	EarliestMS, PublishMS int64
 }
 
 // Item is a node to watch. Its JSON form is part of the data folder's format.
