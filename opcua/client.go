@@ -3,6 +3,7 @@ package opcua
 import (
 	"context"
 
+	"github.com/uabridge/uabridge/opcua/internal/reverse"
 	"github.com/uabridge/uabridge/opcua/internal/session"
 	"github.com/uabridge/uabridge/opcua/internal/space"
 )
@@ -44,6 +45,13 @@ func connect(ctx context.Context, options Options, stored *session.Ticket, save 
 	}
 	return nil, err
 }
+
+// ErrPortTaken says that another process has the port which a server calls.
+var ErrPortTaken = reverse.ErrPortTaken
+
+// Listen keeps the port open for a server that calls, also between connections, until stop. For another
+// server it does nothing.
+func Listen(options Options) (stop func(), err error) { return session.Listen(options) }
 
 // Info returns what the session was granted.
 func (c *Client) Info() Info { return c.session.Info() }

@@ -26,6 +26,13 @@ func (s *source) judgeGuarantee(ctx context.Context, watched opcua.Watched) {
 		s.Guarantee = new(guarantee.Of(report))
 		return
 	}
+	if s.cfg.Listen != "" {
+		s.add(Note, "a crash isn't tried on a server that calls, since that takes two connections at once. "+
+			"The time until it calls again counts as time away")
+		s.Guarantee = new(guarantee.Of(report))
+		s.Guarantee.Sentence += " (not confirmed by trying)"
+		return
+	}
 	recovery, err := opcua.TryCrash(ctx, s.options, s.specimen(watched))
 	switch {
 	case err != nil:

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -36,8 +37,11 @@ func (s *source) try(ctx context.Context) {
 	s.options = s.cfg.Options()
 	s.options.Certificates = s.certificates
 	watched, err := s.watch(ctx)
+	if errors.Is(err, opcua.ErrPortTaken) && s.quoteRunningBridge("the running bridge holds the port "+s.cfg.Listen) {
+		return
+	}
 	if err != nil {
-		if !opcua.NoRoom(err) || !s.quoteRunningBridge(err.Error()) {
+		if !opcua.NoRoom(err) || !s.quoteRunningBridge(noRoomBeside(err.Error())) {
 			s.addAt(Problem, s.cfg.At, "%v", err)
 		}
 		return
@@ -85,7 +89,11 @@ func (s *source) describe(client *opcua.Client) {
 	if s.cfg.UserCertificate != "" {
 		user = "user certificate"
 	}
-	s.add(OK, "connected to %s at %s (%s; %s)", cmp.Or(server.Product, info.ServerName, "the server"), s.cfg.Endpoint, security, user)
+	where := "at " + s.cfg.Endpoint
+	if s.cfg.Listen != "" {
+		where = "by its call to " + s.cfg.Listen
+	}
+	s.add(OK, "connected to %s %s (%s; %s)", cmp.Or(server.Product, info.ServerName, "the server"), where, security, user)
 	for _, warning := range info.Warnings(time.Now()) {
 		s.add(Warning, "%s", warning)
 	}
@@ -146,7 +154,7 @@ func (s *source) judgeItems(watched opcua.Watched) bool {
 			overLimit = append(overLimit, refusal.Key)
 		}
 	}
-	if overLimit != nil && s.quoteRunningBridge("it takes only "+count(watched.Report.Items, "more item")) {
+	if overLimit != nil && s.quoteRunningBridge(noRoomBeside("it takes only "+count(watched.Report.Items, "more item"))) {
 		return false
 	}
 	for _, key := range overLimit {
@@ -197,7 +205,11 @@ func way(r opcua.Report) string {
 	return "subscribed or polled"
 }
 
-// quoteRunningBridge stands in for trying, if a bridge has the room that the server denies us.
+func noRoomBeside(cause string) string {
+	return fmt.Sprintf("the server has no room for this check beside the running bridge (%s)", cause)
+}
+
+// quoteRunningBridge stands in for trying, if a bridge has the room or the port that we are denied.
 func (s *source) quoteRunningBridge(cause string) bool {
 	running, err := s.running()
 	if err != nil || running.Location != s.checker.cfg.Location {
@@ -210,7 +222,7 @@ func (s *source) quoteRunningBridge(cause string) bool {
 		return false
 	}
 	live := running.Sources[at]
-	s.add(Note, "the server has no room for this check beside the running bridge (%s). What follows is that bridge's "+
+	s.add(Note, "%s. What follows is that bridge's "+
 		"status, so it leaves out any change to the file since it was loaded", cause)
 	for _, warning := range live.Warnings {
 		s.add(Warning, "%s", warning)

@@ -80,7 +80,9 @@ type HTTP struct {
 type Source struct {
 	At       Position
 	Name     string
-	Endpoint string
+	Endpoint string // for a server that calls, what tells it from others
+	// Listen is the address that the server with ServerURI calls, or "".
+	Listen, ServerURI string
 
 	Security, Mode           string
 	Username, Password       string
@@ -110,7 +112,7 @@ type Source struct {
 // Options returns all but Certificates and Log.
 func (s Source) Options() opcua.Options {
 	return opcua.Options{
-		Name: s.Name, Endpoint: s.Endpoint, Security: s.Security, Mode: s.Mode,
+		Name: s.Name, Endpoint: s.Endpoint, Listen: s.Listen, ServerURI: s.ServerURI, Security: s.Security, Mode: s.Mode,
 		Username: s.Username, Password: s.Password, UserCertificate: s.UserCertificate, UserKey: s.UserKey,
 		Fingerprint: s.Fingerprint, CAFile: s.CAFile, Timeout: s.Hold,
 	}

@@ -25,7 +25,7 @@ var (
 	httpShape   = form{"http", []string{"listen", "password_file", "tls"}}
 	webTLSShape = form{"http.tls", []string{"certificate", "key"}}
 	sourceShape = form{"a source", append([]string{
-		"name", "endpoint", "security", "mode", "username", "password", "password_file", "user_certificate", "user_key",
+		"name", "endpoint", "listen", "server_uri", "security", "mode", "username", "password", "password_file", "user_certificate", "user_key",
 		"fingerprint", "ca_file", "interval", "poll", "timestamp", "hold", "backfill", "names", "machines",
 	}, carriedKeys...)}
 	machineShape = form{"a machine", append([]string{"location", "root", "browse_name", "interval"}, carriedKeys...)}

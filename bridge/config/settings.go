@@ -41,7 +41,9 @@ func readConfig(root value) *Config {
 	s.location = cfg.Location
 	sources, calls := names{}, names{}
 	for _, v := range s.get("sources").list() {
-		cfg.Sources = append(cfg.Sources, readSource(v.section(sourceShape), sources))
+		source := v.section(sourceShape)
+		cfg.Sources = append(cfg.Sources, readSource(source, sources))
+		checkCallers(source, cfg.Sources)
 	}
 	for _, v := range s.get("calls").list() {
 		cfg.Calls = append(cfg.Calls, readCall(v.section(callShape), calls))

@@ -28,7 +28,6 @@ func readSource(s section, taken names) Source {
 	source := Source{
 		At:         s.at(),
 		Name:       s.need("name", "line1").checked(checkLevel),
-		Endpoint:   parsed(s.need("endpoint", "opc.tcp://plc1.example:4840"), "", parseEndpoint),
 		Interval:   s.get("interval").duration(DefaultInterval),
 		Hold:       s.get("hold").span(defaultHold),
 		Backfill:   s.get("backfill").duration(defaultBackfill),
@@ -40,6 +39,7 @@ func readSource(s section, taken names) Source {
 	}
 	// A source's name is also a file's, and not every file system tells letter cases apart.
 	taken.claim(strings.ToLower(source.Name), s.get("name"), "source")
+	readAddress(s, &source)
 	readSecurity(s, &source)
 	readCarried(s, &source, nil, source.Interval)
 	if !s.idle(carriedKeys) {

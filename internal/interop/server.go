@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/uabridge/uabridge/internal/cable"
 )
 
 // A Stack is an implementation of OPC UA.
@@ -59,6 +61,10 @@ type ServerOptions struct {
 	SecureOnly    bool          // the same, without None
 	TrustNoClient bool          // refuses each client certificate that wasn't given to Trust
 	TokenLifetime time.Duration // the longest lifetime that a channel's token is granted
+
+	// Calls is a loopback address that the server keeps calling by reverse connect; not on asyncua or Milo.
+	// Then open62541 can't be dialled.
+	Calls string
 
 	// With a user of either kind, anonymous sessions are refused.
 	Username, Password string
@@ -113,6 +119,9 @@ func StartServer(t testing.TB, stack Stack, options ServerOptions) *Server {
 	}
 	s.SetClock(0)
 	s.StartElsewhere()
+	if stack == Open62541 && options.Calls != "" { // its calls can't leave its network namespace by themselves
+		go cable.KeepCalling(t.Context(), s.Addr, options.Calls, nil)
+	}
 	return s
 }
 

@@ -23,6 +23,8 @@ const connectionPrefix = "connection/"
 // a source that has left the configuration can still be closed.
 type connection struct {
 	Endpoint        string        `json:"endpoint"`
+	Listen          string        `json:"listen,omitempty"`
+	ServerURI       string        `json:"server_uri,omitempty"`
 	Security        string        `json:"security,omitempty"`
 	Mode            string        `json:"mode,omitempty"`
 	Username        string        `json:"username,omitempty"`
@@ -45,7 +47,7 @@ func (s *Source) box() string {
 }
 
 func connectionOf(c config.Source) connection {
-	return connection{c.Endpoint, c.Security, c.Mode, c.Username, c.UserCertificate, c.UserKey, c.Fingerprint, c.CAFile, c.Hold}
+	return connection{c.Endpoint, c.Listen, c.ServerURI, c.Security, c.Mode, c.Username, c.UserCertificate, c.UserKey, c.Fingerprint, c.CAFile, c.Hold}
 }
 
 func (s *Source) remember(ctx context.Context, cfg config.Source) error {
@@ -84,7 +86,7 @@ func Removed(sp *spool.Spool, configured []config.Source) (removed []config.Sour
 		var c connection
 		err := json.Unmarshal(value, &c)
 		removed = append(removed, config.Source{
-			Name: name, Endpoint: c.Endpoint, Security: c.Security, Mode: c.Mode, Username: c.Username,
+			Name: name, Endpoint: c.Endpoint, Listen: c.Listen, ServerURI: c.ServerURI, Security: c.Security, Mode: c.Mode, Username: c.Username,
 			UserCertificate: c.UserCertificate, UserKey: c.UserKey, Fingerprint: c.Fingerprint, CAFile: c.CAFile, Hold: c.Hold,
 		})
 		return err

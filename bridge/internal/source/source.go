@@ -47,7 +47,8 @@ type Source struct {
 	certificates *opcua.Certificates
 	hooks        Hooks
 	log          zerolog.Logger
-	stale        chan struct{} // the tags must be looked up again
+	portLog      zerolog.Logger // without the source's name, since others may share its port
+	stale        chan struct{}  // the tags must be looked up again
 	ingest       *ingest.Ingest
 	announcing   sync.Mutex // until a change of _status is stored
 
@@ -65,7 +66,7 @@ type Source struct {
 func New(cfg config.Source, o Options) *Source {
 	s := &Source{
 		name: cfg.Name, site: o.Location, dataDir: o.DataDir, config: cfg,
-		spool: o.Spool, certificates: o.Certificates, hooks: o.Hooks, log: o.Log.With().Str("source", cfg.Name).Logger(),
+		spool: o.Spool, certificates: o.Certificates, hooks: o.Hooks, portLog: o.Log, log: o.Log.With().Str("source", cfg.Name).Logger(),
 		stale: make(chan struct{}, 1), status: status.Source{Problem: "connecting", SinceMS: time.Now().UnixMilli()},
 	}
 	s.ingest = ingest.New(cfg.Name, o.Spool, s.settings(), o.Hooks.Wake, s.log)
@@ -117,9 +118,23 @@ func (s *Source) configuration() config.Source {
 func (s *Source) Run(ctx context.Context) {
 	pauses := backoff.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
 	patience := 0
+	var stopListening func() // nil until the port is open, if the server calls one
+	defer func() {
+		if stopListening != nil {
+			stopListening()
+		}
+	}()
 	for {
 		began := time.Now()
-		err := s.collect(ctx, patience)
+		var err error
+		if stopListening == nil {
+			options := s.configuration().Options()
+			options.Log = s.portLog
+			stopListening, err = opcua.Listen(options)
+		}
+		if err == nil {
+			err = s.collect(ctx, patience)
+		}
 		if ctx.Err() != nil {
 			return
 		}

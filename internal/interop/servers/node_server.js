@@ -192,6 +192,9 @@ async function main() {
     maxConnectionsPerEndpoint: 200,
     // With any other rate, node-opcua merges the changes that fall within it.
     serverCapabilities: { minSupportedSampleRate: 0, maxSessions: 200, maxSubscriptions: 1000 },
+    reverseConnect: settings.Calls
+      ? { connections: [{ endpointUrl: `opc.tcp://${settings.Calls}` }], reconnectDelay: 200, maxReconnectDelay: 1000 }
+      : undefined,
     ...(await securityOptions()),
   });
   await server.initialize();

@@ -144,14 +144,28 @@ async def relay(from_client: asyncio.StreamReader, to_client: asyncio.StreamWrit
     await asyncio.gather(copy(from_client, to_server), copy(from_server, to_client))
 
 
+async def relay_calls(server: o6.Server) -> None:
+    """Joins each of the server's calls with the next connection from outside, which takes it to the client."""
+    outside: asyncio.Queue[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = asyncio.Queue()
+
+    async def join(from_server: asyncio.StreamReader, to_server: asyncio.StreamWriter) -> None:
+        from_client, to_client = await outside.get()
+        await asyncio.gather(copy(from_client, to_server), copy(from_server, to_client))
+
+    await asyncio.start_server(lambda reader, writer: outside.put_nowait((reader, writer)), sock=socket.socket(fileno=3))
+    await asyncio.start_server(join, "127.0.0.1", settings["Port"] + 1)
+    await server.addReverseConnect(f"opc.tcp://127.0.0.1:{settings['Port'] + 1}")
+
+
 async def main() -> None:
     raise_loopback()
     server = new_server()
     if settings["History"]:
         server.config.setHistoryDatabase(capacity=10_000)
     counters = await add_plant(server)
+    server.config.reverseReconnectInterval = 500
     async with server:
-        await asyncio.start_server(relay, sock=socket.socket(fileno=3))
+        await (relay_calls(server) if settings["Calls"] else asyncio.start_server(relay, sock=socket.socket(fileno=3)))
         await counters.serve()
 
 

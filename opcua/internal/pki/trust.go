@@ -17,7 +17,7 @@ type Trust struct {
 	Source      string
 	Fingerprint string
 	CAFile      string
-	Host, URI   string // what a certificate from the CA must name
+	Host, URI   string // what a certificate from the CA must name; a server that calls has no Host
 }
 
 // UntrustedError refuses a server's certificate.
@@ -107,7 +107,7 @@ func (t Trust) decide(chain []*x509.Certificate, now time.Time, refusal *Untrust
 
 func (t Trust) checkNames(leaf *x509.Certificate) error {
 	switch {
-	case leaf.VerifyHostname(t.Host) != nil:
+	case t.Host != "" && leaf.VerifyHostname(t.Host) != nil:
 		return errors.New("it doesn't name the host " + t.Host)
 	case ApplicationURI(leaf) != t.URI:
 		return fmt.Errorf("it is for the application %q, and the server calls itself %.200q", ApplicationURI(leaf), t.URI)

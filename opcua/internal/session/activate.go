@@ -81,7 +81,7 @@ func (o *opener) createRequest() *ua.CreateSessionRequest {
 			ApplicationName: ua.NewLocalizedText("uabridge"),
 			ApplicationType: ua.ApplicationTypeClient,
 		},
-		EndpointURL:             cmp.Or(o.offer.EndpointURL, o.Endpoint),
+		EndpointURL:             cmp.Or(o.offer.EndpointURL, o.target.ownURL()),
 		SessionName:             "uabridge " + o.Name,
 		ClientNonce:             make([]byte, nonceSize),
 		RequestedSessionTimeout: float64(cmp.Or(o.Timeout, defaultTimeout).Milliseconds()),
@@ -116,6 +116,9 @@ func (o *opener) complete(
 	}
 	if ms := response.RevisedSessionTimeout; ms > 0 {
 		ticket.Timeout = time.Duration(min(ms*float64(time.Millisecond), float64(maxTimeout)))
+	}
+	if ticket.Offer, err = o.offerToKeep(); err != nil {
+		return nil, err
 	}
 	if ticket.Token, err = response.AuthenticationToken.Encode(); err != nil {
 		return nil, err

@@ -27,7 +27,8 @@ var errSilent = fmt.Errorf("no answer within %s: %w", openTimeout, context.Deadl
 type target struct {
 	url     string
 	host    string
-	address string // host and port
+	address string  // host and port
+	caller  *caller // if it connects to us; then there is only address, which names it
 }
 
 func parseTarget(endpoint string) (target, error) {
@@ -38,7 +39,7 @@ func parseTarget(endpoint string) (target, error) {
 	if u.User != nil {
 		return target{}, errors.New("an OPC UA address can't hold a user or password: give them as username and password")
 	}
-	return target{endpoint, u.Hostname(), net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "4840"))}, nil
+	return target{url: endpoint, host: u.Hostname(), address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "4840"))}, nil
 }
 
 var urlInText = regexp.MustCompile(`opc\.tcp://[^\s"',;)]*[^\s"',;).]`)
@@ -46,6 +47,9 @@ var urlInText = regexp.MustCompile(`opc\.tcp://[^\s"',;)]*[^\s"',;).]`)
 // dial opens a channel to the target's address. When the server refuses the URL in Hello, it tries
 // the configured one, and any that the server names in refusing.
 func (t target) dial(ctx context.Context, config channel.Config) (*channel.Channel, error) {
+	if t.caller != nil {
+		return t.caller.answer(ctx, config)
+	}
 	const maxTries = 3
 	urls := []string{cmp.Or(config.URL, t.url)}
 	for try := 0; ; try++ {
@@ -71,6 +75,10 @@ func (t target) dialOnce(ctx context.Context, config channel.Config) (*channel.C
 	if err != nil {
 		return nil, err
 	}
+	return openChannel(ctx, conn, config)
+}
+
+func openChannel(ctx context.Context, conn net.Conn, config channel.Config) (*channel.Channel, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, openTimeout, errSilent)
 	defer cancel()
 	return channel.Open(ctx, conn, config)

@@ -88,15 +88,15 @@ func (t target) endpoints(ctx context.Context, config channel.Config) ([]*ua.End
 	if err != nil {
 		return nil, err
 	}
-	defer c.Close()
-	response, err := call[*ua.GetEndpointsResponse](ctx, c, nil, &ua.GetEndpointsRequest{EndpointURL: t.url})
+	defer t.putAway(c, config)
+	response, err := call[*ua.GetEndpointsResponse](ctx, c, nil, &ua.GetEndpointsRequest{EndpointURL: t.ownURL()})
 	if err != nil {
 		return nil, fmt.Errorf("ask for the server's endpoints: %w", err)
 	}
 	offers := overTCP(response.Endpoints)
 	if len(offers) == 0 {
 		return nil, fmt.Errorf("the server offers no opc.tcp endpoint at %s. Check the address's path, "+
-			"and that an endpoint is enabled on the server", t.url)
+			"and that an endpoint is enabled on the server", t.ownURL())
 	}
 	if offers[0].Server.ApplicationType == ua.ApplicationTypeDiscoveryServer {
 		return nil, fmt.Errorf("%s is a discovery server, which only lists other servers. "+

@@ -71,7 +71,11 @@ func Endpoints(ctx context.Context, endpoint string) ([]Endpoint, error) {
 // ServerCertificate returns the certificate that Open would have to trust, without connecting further.
 func ServerCertificate(ctx context.Context, options Options) (*pki.Certificate, error) {
 	o := opener{Options: options}
-	if err := o.chooseEndpoint(ctx); err != nil {
+	if err := o.findTarget(); err != nil {
+		return nil, err
+	}
+	defer o.target.leave()
+	if err := o.chooseEndpoint(ctx, nil); err != nil {
 		return nil, err
 	}
 	if err := o.parseServerCertificate(); err != nil {

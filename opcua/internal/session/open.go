@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/uabridge/uabridge/opcua/internal/channel"
 	"github.com/uabridge/uabridge/opcua/internal/pki"
+	"github.com/uabridge/uabridge/opcua/internal/reverse"
 )
 
 // opener holds what one Open learns on its way.
@@ -42,7 +44,23 @@ func Open(ctx context.Context, options Options, stored *Ticket, save func(Ticket
 	if save == nil {
 		o.save = func(Ticket) error { return nil }
 	}
-	if err := o.chooseEndpoint(ctx); err != nil {
+	if err := o.findTarget(); err != nil {
+		return nil, err
+	}
+	defer o.target.leave()
+	if offers := stored.keptOffers(); offers != nil && o.Listen != "" {
+		// The server or the configuration may have changed since, which only discovery can tell.
+		first := o
+		if s, err := first.open(ctx, stored, offers); err == nil || errors.Is(err, reverse.ErrNoCall) || ctx.Err() != nil {
+			return s, err
+		}
+	}
+	return o.open(ctx, stored, nil)
+}
+
+// open asks for the endpoints unless it is given some.
+func (o *opener) open(ctx context.Context, stored *Ticket, offers []*ua.EndpointDescription) (*Session, error) {
+	if err := o.chooseEndpoint(ctx, offers); err != nil {
 		return nil, err
 	}
 	if err := o.loadCertificates(); err != nil {
@@ -62,16 +80,14 @@ func Open(ctx context.Context, options Options, stored *Ticket, save func(Ticket
 func (o *opener) secured() bool { return o.offer.SecurityMode != ua.MessageSecurityModeNone }
 func (o *opener) pinned() bool  { return o.Fingerprint != "" || o.CAFile != "" || o.accepted }
 
-func (o *opener) chooseEndpoint(ctx context.Context) (err error) {
-	if o.target, err = parseTarget(o.Endpoint); err != nil {
-		return err
-	}
+func (o *opener) chooseEndpoint(ctx context.Context, offers []*ua.EndpointDescription) (err error) {
 	if o.wanted, err = parseSecurity(o.Security, o.Mode); err != nil {
 		return err
 	}
-	offers, err := o.discover(ctx)
-	if err != nil {
-		return err
+	if offers == nil {
+		if offers, err = o.discover(ctx); err != nil {
+			return err
+		}
 	}
 	o.encryptsNow = slices.ContainsFunc(offers, encryptsPassword)
 	o.offer, err = o.wanted.choose(offers, o.userType(), o.target.address)
@@ -132,7 +148,7 @@ func (o *opener) trust() pki.Trust {
 		Fingerprint: o.Fingerprint,
 		CAFile:      o.CAFile,
 		Host:        o.target.host,
-		URI:         o.offer.Server.ApplicationURI,
+		URI:         cmp.Or(o.ServerURI, o.offer.Server.ApplicationURI),
 	}
 }
 

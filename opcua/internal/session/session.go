@@ -19,6 +19,9 @@ import (
 type Options struct {
 	Name     string // the source's: its accepted certificate is kept under this name
 	Endpoint string // opc.tcp://HOST:PORT
+	// With Listen the server calls that address, as ServerURI, and Endpoint only names it.
+	Listen, ServerURI string
+
 	Security string // a policy's name, or "none"; "" is the strongest current policy offered, never None
 	Mode     string // "sign" or "sign_and_encrypt"; "" is the strongest offered
 

@@ -19,6 +19,7 @@ type Ticket struct {
 	Login          login         `json:"login"` // as the server gave it in the session, which discovery can't vouch for
 	Timeout        time.Duration `json:"timeout"`
 	MaxRequestSize uint32        `json:"max_request_size"`
+	Offer          []byte        `json:"offer,omitempty"` // the encoded endpoint, of a secured server that calls
 }
 
 // scope digests everything that a session is bound to. A ticket from another scope is void.
