@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"bytes"
+	"crypto/x509"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -67,9 +71,13 @@ func TestServersThatCallOnePortAreTrustedAndResumedLikeAnyOther(t *testing.T) {
 	if r := program.Run(t, b.Dir, "browse", "open"); r.Status == 0 || !strings.Contains(r.Stderr, "A running bridge holds it") {
 		t.Errorf("browse beside the bridge: %+v", r)
 	}
+	yaml, err := os.ReadFile(b.Config)
+	must(t, err)
+	must(t, os.WriteFile(b.Config, bytes.Replace(yaml, []byte("127.0.0.1:0"), []byte(b.Address()), 1), 0o600)) // so that check finds its status
 	if r := program.Run(t, b.Dir, "check"); !strings.Contains(strings.Join(strings.Fields(r.Stdout), " "), "the running bridge holds the port") {
 		t.Errorf("check beside the bridge: %+v", r)
 	}
+	must(t, os.WriteFile(b.Config, yaml, 0o600))
 
 	b.Kill()
 	discoveries := secured.Stats().Requests["GetEndpoints"]
@@ -92,5 +100,22 @@ func TestServersThatCallOnePortAreTrustedAndResumedLikeAnyOther(t *testing.T) {
 	b.Stop()
 	if r := program.Run(t, b.Dir, "check"); !strings.Contains(r.Stdout, "by its call to") || !strings.Contains(r.Stdout, "CHANGED") {
 		t.Errorf("check alone: %+v", r)
+	}
+}
+
+func TestACertificateFromTheCAMustBeForTheServerThatCalls(t *testing.T) {
+	t.Parallel()
+	p := startPlant(t, "line1", sim.Options{Security: []string{"Basic256Sha256"}, Certificate: sim.Certificate{Chain: true}}, 1, nil)
+	der, ca := p.Certificate()
+	certificate, err := x509.ParseCertificate(der)
+	must(t, err)
+	for uri, refusal := range map[string]string{certificate.URIs[0].String(): "", "urn:another": "it is for the application"} {
+		listen := callAddress(t)
+		go cable.KeepCalling(t.Context(), p.Addr(), listen, cable.ReverseHello(uri, ""))
+		b := program.New(t, siteConfig(p.Addr(), uns.DefaultTopic, callingSource("line1", listen, uri, "ca_file: ca.der"))) // browse needs no broker
+		must(t, os.WriteFile(filepath.Join(b.Dir, "ca.der"), ca, 0o600))
+		if r := program.Run(t, b.Dir, "browse", "line1"); (r.Status == 0) != (refusal == "") || !strings.Contains(r.Stderr, refusal) {
+			t.Errorf("as %s: %+v", uri, r)
+		}
 	}
 }

@@ -145,16 +145,19 @@ async def relay(from_client: asyncio.StreamReader, to_client: asyncio.StreamWrit
 
 
 async def relay_calls(server: o6.Server) -> None:
-    """Joins each of the server's calls with the next connection from outside, which takes it to the client."""
-    outside: asyncio.Queue[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = asyncio.Queue()
+    """Joins each connection from outside with a call of the server, which it takes to the client."""
+    inside: asyncio.Queue[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = asyncio.Queue()
+    turn, port = asyncio.Lock(), settings["Port"] + 1
 
-    async def join(from_server: asyncio.StreamReader, to_server: asyncio.StreamWriter) -> None:
-        from_client, to_client = await outside.get()
-        await asyncio.gather(copy(from_client, to_server), copy(from_server, to_client))
+    async def call(from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+        async with turn:  # A new entry calls at once. An old one waits 15 s, which o6 has no setting for.
+            entry = await server.addReverseConnect(f"opc.tcp://127.0.0.1:{port}")
+            from_server, to_server = await inside.get()
+            await asyncio.gather(copy(from_client, to_server), copy(from_server, to_client))
+            await server.removeReverseConnect(entry)
 
-    await asyncio.start_server(lambda reader, writer: outside.put_nowait((reader, writer)), sock=socket.socket(fileno=3))
-    await asyncio.start_server(join, "127.0.0.1", settings["Port"] + 1)
-    await server.addReverseConnect(f"opc.tcp://127.0.0.1:{settings['Port'] + 1}")
+    await asyncio.start_server(lambda reader, writer: inside.put_nowait((reader, writer)), "127.0.0.1", port)
+    await asyncio.start_server(call, sock=socket.socket(fileno=3))
 
 
 async def main() -> None:
@@ -163,7 +166,6 @@ async def main() -> None:
     if settings["History"]:
         server.config.setHistoryDatabase(capacity=10_000)
     counters = await add_plant(server)
-    server.config.reverseReconnectInterval = 500
     async with server:
         await (relay_calls(server) if settings["Calls"] else asyncio.start_server(relay, sock=socket.socket(fileno=3)))
         await counters.serve()
