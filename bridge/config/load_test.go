@@ -61,6 +61,7 @@ func TestEverySourceKeyArrives(t *testing.T) {
 		At: at(4), Name: "line1", Endpoint: "opc.tcp://plc:4840", Security: "Aes256_Sha256_RsaPss", Mode: "sign_and_encrypt",
 		UserCertificate: filepath.Join(dir, "user.pem"), UserKey: filepath.Join(dir, "user.key"), CAFile: filepath.Join(dir, "user.pem"),
 		Fingerprint: strings.Repeat("0123456789", 4), Interval: time.Second, Hold: 10 * time.Minute, Backfill: 24 * time.Hour, ServerTime: true,
+		IntervalWritten: true,
 		Tags: []Tag{
 			{At: at(16), Node: id("ns=2;i=1"), Name: "a.b", Contract: "_historian", Deadband: 1.125, BrowseName: "B "},
 			{At: at(17), Node: id("ns=2;i=2"), Folder: true, Contract: "_raw", Interval: time.Second, Include: []string{"Motor*"}, Exclude: []string{"a", "b"}},
