@@ -220,8 +220,8 @@ func (p *plant) Sampled(s interop.Sample) {
 	if t == nil {
 		return
 	}
-	// A server may read its clock a little after it has logged.
-	t.changes[n].ServerUntilMS = max(t.changes[n].ServerUntilMS, s.ServerMS+longEcho.Milliseconds())
+	// A server may read its clock a little after it has logged, by a stall too short to be measured.
+	t.changes[n].ServerUntilMS = max(t.changes[n].ServerUntilMS, s.ServerMS+(echoPeriod+longEcho).Milliseconds())
 	t.changes[n].logged = true
 	item := fmt.Sprint(p.run, "/", s.Item)
 	first := !slices.Contains(t.items, item)

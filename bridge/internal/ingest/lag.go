@@ -179,13 +179,14 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 			spans = append(spans, spool.Span{From: t.last - min(gap.LengthMS, t.last-t.original), Until: t.last})
 		}
 	}
-	for _, lag := range []int64{usual.Least, usual.Most} {
-		if unknown {
-			spans = append(spans, after(lag))
-		}
-		if unknown || in.record.Lags != nil {
-			spans = append(spans, spool.Span{From: gap.FromMS - lag, Until: latestOwn(gap.FromMS+gap.LengthMS, lag)})
-		}
+	before := []int64{usual.Least, usual.Most}
+	if unknown {
+		spans = append(spans, after(usual.Least), after(usual.Most))
+	} else if in.record.Lags == nil { // none was noted before the gap, so those since stand in
+		before = slices.Collect(maps.Keys(seen))
+	}
+	for _, lag := range before {
+		spans = append(spans, spool.Span{From: gap.FromMS - lag, Until: latestOwn(gap.FromMS+gap.LengthMS, lag)})
 	}
 	return join(spans)
 }
