@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/uabridge/uabridge/bridge/config"
+	"github.com/uabridge/uabridge/bridge/internal/day"
 	"github.com/uabridge/uabridge/bridge/internal/deliver"
 	"github.com/uabridge/uabridge/bridge/internal/exchange"
 	"github.com/uabridge/uabridge/bridge/internal/source"
@@ -43,6 +44,7 @@ type Bridge struct {
 	log          zerolog.Logger
 	started      time.Time
 	spool        *spool.Spool
+	day          *day.Log
 	certificates *opcua.Certificates
 	exchange     atomic.Pointer[exchange.Exchange]
 	reloads      chan reload
@@ -99,8 +101,12 @@ func New(cfg *config.Config, o Options) (*Bridge, error) {
 	if err != nil {
 		return nil, err
 	}
+	lastDay, err := day.Open(sp, time.Now().UnixMilli())
+	if err != nil {
+		return nil, errors.Join(err, sp.Close())
+	}
 	return &Bridge{
-		options: o, log: o.Log, started: time.Now(), spool: sp, certificates: certificates,
+		options: o, log: o.Log, started: time.Now(), spool: sp, day: lastDay, certificates: certificates,
 		reloads: make(chan reload), failed: make(chan error, 1), stopped: make(chan struct{}), removals: map[string]*task{},
 		config: cfg, loaded: status.Config{Path: cfg.Path, LoadedMS: time.Now().UnixMilli()}, sources: map[string]runningSource{},
 	}, nil
@@ -122,7 +128,9 @@ func (b *Bridge) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, b.closeIfDiskFull)()
 	closeControl := b.serveControl()
 	b.apply(ctx, b.config, b.certificates)
+	remembering := startTask(func(ctx context.Context) { b.day.Run(ctx, b.Status) })
 	err := b.serve(ctx)
+	stopAll(remembering)
 	closeControl()
 	b.stop()
 	if closeErr := b.spool.Close(); err == nil {

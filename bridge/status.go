@@ -39,6 +39,9 @@ func (b *Bridge) Status() status.Status {
 		if s, ok := sources[c.Name]; ok {
 			source = s.Status()
 		}
+		if !source.Connected {
+			source.ValuesPerSecond = 0
+		}
 		if first.reader != nil {
 			complete := first.reader.Complete(c.Name)
 			source.CompleteFromMS, source.CompleteUntilMS = complete.From, complete.Until
@@ -59,8 +62,12 @@ func (b *Bridge) Status() status.Status {
 	for _, named := range st.Exchange.SetAside { // the spool counts them among what it couldn't decode
 		st.Spool.Unreadable = max(st.Spool.Unreadable-named.Count, 0)
 	}
+	b.day.Describe(&st)
 	return st
 }
+
+// Day returns the rates and the backlog of the last day.
+func (b *Bridge) Day() status.Day { return b.day.Day(time.Now().UnixMilli()) }
 
 // status also serves for a delivery that Run hasn't started yet.
 func (d delivery) status(to config.Destination, rate float64, nowMS int64) status.Destination {
@@ -106,7 +113,7 @@ func gapStatus(gaps []spool.Gap, nowMS int64) []status.Gap {
 	list := make([]status.Gap, len(gaps))
 	for i, gap := range gaps {
 		list[i] = status.Gap{
-			Source: gap.Source, Cause: gap.Cause, FromMS: gap.From, UntilMS: gap.Until, Tags: gap.Tags,
+			Source: gap.Source, Location: gap.Location, Cause: gap.Cause, FromMS: gap.From, UntilMS: gap.Until, Tags: gap.Tags,
 			Sent: gap.Time != 0, AnnouncedMS: cmp.Or(gap.Time, nowMS),
 		}
 		if gap.Values >= 0 {

@@ -200,13 +200,17 @@ func (e *gapEntry) clone() Gap {
 }
 
 // RecentGaps returns the reader's last 100 gaps, oldest first, across restarts.
-// One that hasn't been sent yet has no Time.
+// One that the broker hasn't confirmed has no Time.
 func (r *Reader) RecentGaps() []Gap {
 	r.spool.mu.Lock()
 	defer r.spool.mu.Unlock()
 	var gaps []Gap
 	for _, e := range r.gaps.entries[max(len(r.gaps.entries)-recentGaps, 0):] {
-		gaps = append(gaps, e.clone())
+		gap := e.clone()
+		if e.state != gapSent {
+			gap.Time = 0
+		}
+		gaps = append(gaps, gap)
 	}
 	return gaps
 }

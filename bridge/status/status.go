@@ -26,6 +26,7 @@ type Status struct {
 	// in Spool and the sources' complete spans are those of the first.
 	Destinations []Destination `json:"destinations"`
 	Exchange     Exchange      `json:"exchange"`
+	Outages      []Outage      `json:"outages"` // of the last day, oldest first
 }
 
 // Config is the configuration in use.
@@ -62,6 +63,7 @@ type Source struct {
 
 	Tags        int      `json:"tags"`         // that are subscribed
 	BadTags     int      `json:"bad_tags"`     // that aren't, or whose quality isn't Good
+	NotGood     int      `json:"not_good"`     // the rows that TagQuery.Bad selects, of which a structure has one for each leaf
 	TagProblems []string `json:"tag_problems"` // the first 20
 
 	Backfill Backfill `json:"backfill"`
@@ -145,13 +147,14 @@ type Destination struct {
 
 // Gap is an announced loss.
 type Gap struct {
-	Source  string   `json:"source"` // "" for every source
-	Cause   string   `json:"cause"`
-	FromMS  int64    `json:"from_ms"`
-	UntilMS int64    `json:"until_ms"`
-	Values  *int64   `json:"values"` // nil if unknown
-	Tags    []string `json:"tags"`   // nil for all
-	Sent    bool     `json:"sent"`
+	Source   string   `json:"source"`   // "" for every source
+	Location string   `json:"location"` // "" for all of the source's
+	Cause    string   `json:"cause"`
+	FromMS   int64    `json:"from_ms"`
+	UntilMS  int64    `json:"until_ms"`
+	Values   *int64   `json:"values"` // nil if unknown
+	Tags     []string `json:"tags"`   // nil for all
+	Sent     bool     `json:"sent"`   // and confirmed by the broker
 	// AnnouncedMS is when it was first sent, by our clock, and the present until then.
 	AnnouncedMS int64 `json:"announced_ms"`
 }
@@ -218,7 +221,7 @@ type Outcome struct {
 
 // TagQuery selects a page of tags.
 type TagQuery struct {
-	Search        string // part of a source's name, a tag's name or a node id, in any letter case
+	Search        string // words, each a part of a source's name, a tag's name, a node id or a topic, in any letter case
 	Bad           bool   // only those whose quality isn't Good
 	Offset, Limit int
 }

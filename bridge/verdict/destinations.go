@@ -20,15 +20,15 @@ func hasKafka(s status.Status) bool {
 }
 
 func (l *list) destination(s status.Status, d status.Destination) {
-	l.addProblem("The spool is filling up for "+d.Name, d.Warning)
+	l.addProblem(roomTitle(s.Spool, d.HoursLeft)+" for "+d.Name, d.Warning)
 	switch {
 	case !d.Connected:
-		l.add(Warning, "Nothing is reaching "+d.Name, cmp.Or(d.Problem, "The bridge is connecting to the broker."))
+		l.addOutage("Nothing is reaching "+d.Name, cmp.Or(d.Problem, "The bridge is connecting to the broker."))
 	case d.OldestAgeSeconds >= behindSeconds:
 		l.add(Warning, d.Name+" is "+Span(d.OldestAgeSeconds)+" behind", catchUp(d.CatchUpSeconds))
 	}
 	if gaps := recent(s, d.Gaps); len(gaps) > 0 {
-		l.add(Problem, d.Name+" lost values in the last hour", causesOf(gaps)+". The other destinations have their own backlogs.")
+		l.addLoss(d.Name+" lost values in the last hour", causesOf(gaps)+". The other destinations have their own backlogs.")
 	}
 	if d.Rejected > 0 {
 		l.add(Warning, fmt.Sprintf("The broker of %s rejected %s", d.Name, Count(d.Rejected, "message")),

@@ -10,7 +10,11 @@ import (
 // waitSeconds is how long a message may be pending before that is a finding.
 const waitSeconds = 30
 
-func (l *list) exchange(x status.Exchange) {
+func (l *list) exchange(s status.Status) {
+	x := s.Exchange
+	if strings.Contains(x.Problem, "broker ") && !s.Delivering { // one fault, whose cause is given once
+		x.Problem = "They go on when the broker is back."
+	}
 	l.addProblem("Handshakes, writes and calls are held up", x.Problem)
 	for _, flow := range x.Flows {
 		name := fmt.Sprintf("The %s %s", flow.Kind, FlowName(flow.Source, flow.Name))

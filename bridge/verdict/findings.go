@@ -20,7 +20,39 @@ const proofSeconds = 60
 
 type list []Finding
 
-func (l *list) add(level Level, title, detail string) { *l = append(*l, Finding{level, title, detail}) }
+// rank orders findings. The first is the headline, so an outage that is going on comes before a loss that is over.
+type rank int
+
+const (
+	rankProblem rank = iota
+	rankOutage
+	rankPastLoss
+	rankWarning
+)
+
+func (l *list) add(level Level, title, detail string) {
+	r := rankWarning
+	if level == Problem {
+		r = rankProblem
+	}
+	*l = append(*l, Finding{level, title, detail, r})
+}
+
+func (l *list) addOutage(title, detail string) {
+	*l = append(*l, Finding{Warning, title, detail, rankOutage})
+}
+
+func (l *list) addLoss(title, detail string) {
+	*l = append(*l, Finding{Problem, title, detail, rankPastLoss})
+}
+
+// roomTitle says "filling up" only of a spool that looks it. Time can be short in one that is nearly empty.
+func roomTitle(spool status.Spool, hoursLeft *float64) string {
+	if hoursLeft == nil || 2*spool.Bytes >= spool.MaxBytes {
+		return "The spool is filling up"
+	}
+	return "The spool has " + Span(*hoursLeft*3600) + " of room left"
+}
 
 // addProblem takes one of the status's Problem fields, which is "" if all is well.
 func (l *list) addProblem(title, problem string) {
@@ -29,7 +61,7 @@ func (l *list) addProblem(title, problem string) {
 	}
 }
 
-// findings puts problems before warnings, and among those the path of the values before the rest.
+// findings puts, within a rank, the path of the values before the rest.
 func findings(s status.Status) []Finding {
 	l := list{}
 	l.storing(s)
@@ -43,9 +75,8 @@ func findings(s status.Status) []Finding {
 	for _, source := range s.Sources {
 		l.source(s, source)
 	}
-	l.exchange(s.Exchange)
-	rank := map[Level]int{Problem: 0, Warning: 1}
-	slices.SortStableFunc(l, func(a, b Finding) int { return rank[a.Level] - rank[b.Level] })
+	l.exchange(s)
+	slices.SortStableFunc(l, func(a, b Finding) int { return cmp.Compare(a.rank, b.rank) })
 	return l
 }
 
@@ -55,16 +86,17 @@ func (l *list) storing(s status.Status) {
 	} else if s.Spool.Problem != "" {
 		l.add(Problem, "The spool has a problem", s.Spool.Problem)
 	}
-	l.addProblem("The spool is filling up", s.Spool.Warning)
+	l.addProblem(roomTitle(s.Spool, s.Spool.HoursLeft), s.Spool.Warning)
 }
 
 func (l *list) connections(s status.Status) {
 	for _, source := range downSources(s) {
-		level := Warning
+		title, detail := source.Name+" isn't connected", cmp.Or(source.Problem, "The bridge is connecting to it.")
 		if holdLeft(s, source) <= 0 {
-			level = Problem
+			l.add(Problem, title, detail)
+		} else {
+			l.addOutage(title, detail)
 		}
-		l.add(level, source.Name+" isn't connected", cmp.Or(source.Problem, "The bridge is connecting to it."))
 	}
 }
 
@@ -73,7 +105,7 @@ func (l *list) delivery(s status.Status) {
 		l.add(Problem, "The broker can lose what it has confirmed", s.UNS.Unsafe)
 	}
 	if !s.Delivering {
-		l.add(Warning, "Nothing is reaching the UNS", cmp.Or(s.UNS.Problem, "The bridge is connecting to the broker."))
+		l.addOutage("Nothing is reaching the UNS", cmp.Or(s.UNS.Problem, "The bridge is connecting to the broker."))
 		return
 	}
 	l.addProblem("The UNS has a problem", s.UNS.Problem)
@@ -85,10 +117,13 @@ func (l *list) delivery(s status.Status) {
 func (l *list) losses(s status.Status) {
 	if gaps := recent(s, s.Gaps); len(gaps) > 0 {
 		detail := causesOf(gaps) + "."
+		if n := recovered(s); n > 0 {
+			detail += " The servers' history gave back " + Count(n, "value") + "."
+		}
 		if hasKafka(s) {
 			detail += " See what the UNS lacks with: uabridge audit"
 		}
-		l.add(Problem, "Values were lost in the last hour", detail)
+		l.addLoss("Values were lost in the last hour", detail)
 	}
 	if n := s.Spool.Rejected; n > 0 {
 		l.add(Warning, "The broker rejected "+Count(n, "message"),
@@ -98,6 +133,18 @@ func (l *list) losses(s status.Status) {
 		l.add(Warning, Count(n, "notification")+" couldn't be decoded",
 			"The bytes are set aside on disk, and the log names the source. See them with `uabridge spool export`, and then run: uabridge spool clear")
 	}
+}
+
+// recovered counts the values that came back in the time for which a gap is a finding.
+func recovered(s status.Status) (values int64) {
+	for _, source := range s.Sources {
+		for _, r := range source.Backfill.Recovered {
+			if ago(s, r.MS) <= recentSeconds {
+				values += r.Values
+			}
+		}
+	}
+	return values
 }
 
 func (l *list) source(s status.Status, source status.Source) {

@@ -35,7 +35,7 @@ type Verdict struct {
 	Headline string    `json:"headline"`
 	Arriving Answer    `json:"arriving"`
 	Safe     Answer    `json:"safe"`
-	Findings []Finding `json:"findings"` // the worst first
+	Findings []Finding `json:"findings"` // problems, then outages, then past losses, then the rest
 }
 
 // Answer is a word or two, and a sentence that gives the reason.
@@ -50,6 +50,7 @@ type Finding struct {
 	Level  Level  `json:"level"`
 	Title  string `json:"title"`
 	Detail string `json:"detail"` // the cause and what to do
+	rank   rank
 }
 
 // Of judges a status.
@@ -60,7 +61,10 @@ func Of(s status.Status) Report {
 	}
 	switch {
 	case len(v.Findings) > 0:
-		v.Level, v.Headline = v.Findings[0].Level, v.Findings[0].Title
+		v.Level, v.Headline = Warning, v.Findings[0].Title
+		if slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Level == Problem }) {
+			v.Level = Problem
+		}
 	case len(unprovenSources(s)) > 0:
 		v.Headline = "Connected, and waiting for proof that nothing is missing"
 	case rate(s) == 0:
@@ -85,12 +89,25 @@ func arriving(s status.Status) Answer {
 		Rate(rate(s)), len(s.Sources)-down, len(s.Sources))}
 }
 
+// safe never lets a past loss hide a present danger.
 func safe(s status.Status) Answer {
+	now, gaps := safeNow(s), recentGaps(s)
+	if len(gaps) == 0 || now.Level == Problem {
+		return now
+	}
+	reason := "Values were lost in the last hour. Each loss is announced as a gap."
+	if slices.ContainsFunc(gaps, func(gap status.Gap) bool { return !gap.Sent }) {
+		reason = "Values were lost, and the broker hasn't been told of all that yet."
+	}
+	if now.Level == Warning {
+		reason += " " + now.Reason
+	}
+	return Answer{Problem, "Not all", reason}
+}
+
+func safeNow(s status.Status) Answer {
 	if !s.Collecting {
 		return Answer{Problem, "No", "New values stay with the servers, which hold them only for a time."}
-	}
-	if gaps := recentGaps(s); len(gaps) > 0 {
-		return Answer{Problem, "Not all", "Values were lost in the last hour. Each loss is announced as a gap."}
 	}
 	down, unproven := downSources(s), unprovenSources(s)
 	first := status.Source{}
@@ -163,7 +180,7 @@ func proofOverdue(s status.Status, source status.Source) bool {
 	return ago(s, max(source.ProvenMS, source.SinceMS)) > limit
 }
 
-// rate leaves out the sources that are down, whose average is still fading.
+// rate leaves out the sources that are down.
 func rate(s status.Status) (sum float64) {
 	for _, source := range s.Sources {
 		if source.Connected {

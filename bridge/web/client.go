@@ -83,6 +83,13 @@ func (c *Client) Status(ctx context.Context) (status.Status, error) {
 	return s, err
 }
 
+// Day returns the rates and the backlog of the last day.
+func (c *Client) Day(ctx context.Context) (status.Day, error) {
+	var day status.Day
+	err := c.get(ctx, "/api/day", nil, &day)
+	return day, err
+}
+
 // Tags returns a page of tags: 100 if the query has no Limit, which may be 1,000 at most.
 func (c *Client) Tags(ctx context.Context, q status.TagQuery) (status.TagPage, error) {
 	values := url.Values{"search": {q.Search}, "bad": {strconv.FormatBool(q.Bad)}, "offset": {strconv.Itoa(q.Offset)}}

@@ -33,10 +33,10 @@ func TestPageShowsEveryPartAndFollowsAnOutage(t *testing.T) {
 	b.see("#verdict.ok", healthy, "2,000 values a second from 2 sources")
 	b.see("#flow", "2 of 2 connected", "Collecting", "17 h", "caught up in 3 min", "3 MiB of 2 GiB", "Delivering", "10,799,860")
 	b.see("#sources", "up to 120 s", "Complete until", "Sept 2026", "4 s behind", "12 values shifted", "Valid until")
-	b.see("#gaps", "subscription_lost", "for 15 min", "7 values", "ram.force, ram.speed and 1 more")
+	b.see("#gaps", "subscription_lost", "for 15 min", "7 values", "ram.force, ram.speed, ram.position")
 	b.see("#exchange", "1,204 confirmed", "older than max_age", `["P-1204",3]`)
 	b.see("#tags tbody tr", "motor00000.speed", "1400 rpm", "Good", "3 s") // 7.3 s, by a clock that is 4.2 s behind
-	b.count(".timeline rect", 2)
+	b.count(".timeline .gap", 2)
 	b.count("#demo[hidden]", 1)
 	b.eval(`getSelection().selectAllChildren(document.querySelector("#sources small"))`)
 
@@ -142,7 +142,7 @@ func TestPageShowsMarkupAsTextAndFitsEveryScreen(t *testing.T) {
 	p.status.Gaps = append(p.status.Gaps, status.Gap{Cause: "constructor", FromMS: -1 << 62, UntilMS: 1 << 62})
 	p.status.Sources[0].CertificateExpiryMS = 1 << 62
 	b := openPlant(t, p)
-	for _, part := range []string{"#top", "#findings", "#flow", "#sources", "#gaps", "#exchange", "#tag-rows", "footer"} {
+	for _, part := range []string{"#top", "#findings", "#flow", "#sources", "#gaps", "#outages", "#exchange", "#tag-rows", "footer"} {
 		b.see(part, markup)
 	}
 	p.with(func() { // so that the headline names a source
@@ -195,7 +195,7 @@ func TestPagePressesTheDemosButtons(t *testing.T) {
 	// This is also how a wall display is given the password.
 	server := serve(t, config.HTTP{Password: "sesame"}, Options{Bridge: p, Demo: p})
 	b := open(t, "http://wall:sesame@"+server.Addr()+"/")
-	b.see("#tally", "Made\n12,345", "Delivered\n12,000", "On the way\n340", "In a gap\n3", "Lost\n2")
+	b.see("#tally", "Made\n12,345", "Delivered\n12,000", "On the way\n340", "Lost, in a gap\n3", "Lost in silence\n2")
 	b.see("#verdict.ok", healthy)
 	for _, step := range [][2]string{
 		{"#cable", "Plug the cable back in"}, {"#uplink", "Restore the uplink"}, {"#cable", "Pull the PLC's cable"},

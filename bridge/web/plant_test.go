@@ -20,9 +20,11 @@ type plant struct {
 	mu        sync.Mutex
 	status    status.Status
 	tags      []status.Tag
+	day       status.Day
 	demo      DemoState
 	presses   []string
 	calls     int
+	refusal   error // of every press
 	lastQuery status.TagQuery
 	stall     chan struct{} // if set, Status waits until it is closed
 }
@@ -58,6 +60,11 @@ func (p *plant) Tags(q status.TagQuery) (page status.TagPage) {
 	return page
 }
 
+func (p *plant) Day() (day status.Day) {
+	p.with(func() { day = p.day })
+	return day
+}
+
 func (p *plant) State() (state DemoState) {
 	p.with(func() { state = p.demo })
 	return state
@@ -66,6 +73,9 @@ func (p *plant) State() (state DemoState) {
 func (p *plant) Press(action string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.refusal != nil {
+		return p.refusal
+	}
 	if action == "kill" && p.demo.BridgeDown {
 		return errors.New("the bridge is down already")
 	}

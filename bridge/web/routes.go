@@ -25,6 +25,7 @@ func routes(o Options) http.Handler {
 	mux.HandleFunc("GET /page/{file}", serveFile)
 	mux.HandleFunc("GET /api/status", o.serveStatus)
 	mux.HandleFunc("GET /api/tags", o.serveTags)
+	mux.HandleFunc("GET /api/day", o.serveDay)
 	mux.HandleFunc("GET /healthz", o.serveHealth)
 	mux.Handle("GET /metrics", metricsHandler(o.Bridge))
 	mux.HandleFunc("GET /api/demo", o.serveDemo)
@@ -36,6 +37,10 @@ func routes(o Options) http.Handler {
 
 func (o Options) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, http.StatusOK, verdict.Of(o.Bridge.Status()))
+}
+
+func (o Options) serveDay(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, http.StatusOK, o.Bridge.Day())
 }
 
 func (o Options) serveTags(w http.ResponseWriter, r *http.Request) {

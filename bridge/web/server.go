@@ -24,6 +24,7 @@ const maxConnections = 256
 type Bridge interface {
 	Status() status.Status
 	Tags(status.TagQuery) status.TagPage
+	Day() status.Day
 }
 
 // Demo is the plant behind the demo's buttons. Its methods are called from many goroutines.

@@ -18,7 +18,9 @@ import (
 // fixedStatus is a bridge that always says the same.
 type fixedStatus status.Status
 
-func (f fixedStatus) Status() status.Status             { return status.Status(f) }
+func (f fixedStatus) Status() status.Status { return status.Status(f) }
+func (fixedStatus) Day() status.Day         { return status.Day{} }
+
 func (fixedStatus) Tags(status.TagQuery) status.TagPage { return status.TagPage{} }
 
 func healthyStatus() fixedStatus {

@@ -2,8 +2,13 @@ package deliver
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"maps"
+	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,6 +40,7 @@ type link struct {
 	lanes       [2]laneState
 	heard       time.Time // when the broker last confirmed or answered
 	rejected    time.Time // when it last rejected something
+	worked      bool      // the destination has been connected
 	causes      fault.Causes
 	gaps        map[string]int64
 	backlog     trend
@@ -54,7 +60,7 @@ func newLink(log zerolog.Logger) *link {
 func (l *link) use(destination uns.Destination) (end func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.destination, l.heard = destination, time.Time{}
+	l.destination, l.heard, l.worked = destination, time.Time{}, false
 	for i := range l.lanes {
 		l.lanes[i] = laneState{retry: make(chan struct{}, 1)}
 	}
@@ -124,6 +130,7 @@ func (l *link) judge() {
 	if l.heard.IsZero() {
 		return
 	}
+	l.worked = true
 	if !l.status.Connected && !l.lanes[valuesLane].failing && !l.lanes[urgentLane].failing {
 		l.status.Connected, l.status.Problem, l.status.SinceMS = true, "", l.heard.UnixMilli()
 		l.causes = nil
@@ -150,10 +157,25 @@ func (l *link) noteFailure(lane lane, err error) (progressed bool) {
 	if l.status.Connected {
 		l.status.Connected, l.status.SinceMS = false, time.Now().UnixMilli()
 	}
+	if l.worked && isCutOff(err) {
+		l.log.Debug().Err(err).Msg("the connection to the broker failed")
+		broker, _, _ := strings.Cut(err.Error(), ": ") // every destination's errors start with its address
+		err = fmt.Errorf("%s: %w", broker, errCutOff)
+	}
 	if l.status.Problem = err.Error(); l.causes.New(err) {
 		l.log.Warn().Msg("not delivering, so values wait in the spool: " + err.Error())
 	}
 	return progressed
+}
+
+// errCutOff stands for errors whose advice is about settings, once those have proved right.
+var errCutOff = errors.New("it worked before, and now can't be reached: check that it runs, and the network to it")
+
+func isCutOff(err error) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return network.Op != "remote error" && !errors.As(err, new(*net.DNSError)) // a TLS alert and a name have their own advice
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // pause ends early when the other lane has got over a failure.
@@ -193,6 +215,9 @@ func (d *Deliverer) Status() (status.UNS, map[string]int64) {
 	st := l.status
 	st.Warnings = append([]string{}, st.Warnings...)
 	st.Delivered, st.ValuesPerSecond = l.delivered.Read()
+	if !st.Connected {
+		st.ValuesPerSecond = 0
+	}
 	if l.destination != nil {
 		st.SentBytes += l.destination.Condition().SentBytes
 	}

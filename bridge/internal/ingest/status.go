@@ -116,7 +116,25 @@ func (in *Ingest) Describe(st *status.Source) {
 		if !isGood(t.quality) || in.held[t.key] != "" {
 			st.BadTags++
 		}
+		if t.leaves == nil || len(t.leaves.byName) == 0 {
+			in.countNotGood(st, t, &t.series)
+			continue
+		}
+		for _, leaf := range t.leaves.byName {
+			in.countNotGood(st, t, leaf)
+		}
 	}
+}
+
+func (in *Ingest) countNotGood(st *status.Source, t *tag, s *series) {
+	if in.notGood(t, s) {
+		st.NotGood++
+	}
+}
+
+// notGood decides for the count and for the filter, so that they agree.
+func (in *Ingest) notGood(t *tag, s *series) bool {
+	return !isGood(t.quality) || !isGood(s.quality) || in.held[t.key] != ""
 }
 
 // isGood holds for GoodLocalOverride and its like, too.
@@ -126,24 +144,51 @@ func isGood(quality string) bool { return strings.HasPrefix(quality, good) }
 func (in *Ingest) Tags(query status.TagQuery, page *status.TagPage) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	search := strings.ToLower(query.Search)
-	has := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
-	all := has(in.name)
+	search := parseSearch(query.Search)
+	add := func(row func() status.Tag) {
+		page.Total++
+		if page.Total > query.Offset && len(page.Tags) < query.Limit {
+			page.Tags = append(page.Tags, row())
+		}
+	}
+	if in.wanted == nil && !query.Bad {
+		for _, stored := range in.storedTags(search) {
+			add(func() status.Tag { return stored })
+		}
+	}
 	for _, t := range in.wanted {
 		for _, s := range t.rows() {
-			quality := s.quality
-			if !isGood(t.quality) {
-				quality = t.quality
-			}
-			if query.Bad && isGood(quality) || !all && !has(t.title(s)) && !has(t.node.String()) {
-				continue
-			}
-			page.Total++
-			if page.Total > query.Offset && len(page.Tags) < query.Limit {
-				page.Tags = append(page.Tags, in.row(t, s, quality))
+			if (!query.Bad || in.notGood(t, s)) && (search == nil || search.finds(in.topic(t, s.name), t.title(s), t.node.String())) {
+				add(func() status.Tag { return in.row(t, s) })
 			}
 		}
 	}
+}
+
+// storedTags stands in until the server has been asked for its tags, with the last values that the spool has.
+func (in *Ingest) storedTags(search search) (found []status.Tag) {
+	in.spool.EachLatest(func(topic spool.Topic, latest spool.Latest) bool {
+		if topic.Source != in.name || topic.Kind != spool.KindValue {
+			return true
+		}
+		title := topic.Name
+		if machine := strings.TrimPrefix(topic.Location, in.settings.Site+"."); machine != in.name {
+			title = machine + "/" + title
+		}
+		if search.finds(topic, title, topic.Node) {
+			found = append(found, status.Tag{
+				Source: in.name, Name: title, Node: topic.Node, Unit: topic.Unit, Value: shownValue(latest), TimestampMS: latest.Original,
+			})
+		}
+		return true
+	})
+	slices.SortFunc(found, func(a, b status.Tag) int { return strings.Compare(a.Name, b.Name) })
+	return found
+}
+
+func shownValue(latest spool.Latest) string {
+	value, _ := entry.Split(latest.Data, nil)
+	return string(value[:min(len(value), shownBytes)])
 }
 
 // rows returns the tag's leaves by name, or else the tag itself.
@@ -159,11 +204,14 @@ func (t *tag) rows() []*series {
 // title is what the status calls the tag or a leaf of it.
 func (t *tag) title(s *series) string { return tags.Title(t.key) + s.name[len(t.name):] }
 
-func (in *Ingest) row(t *tag, s *series, quality string) status.Tag {
+func (in *Ingest) row(t *tag, s *series) status.Tag {
+	quality := s.quality
+	if !isGood(t.quality) {
+		quality = t.quality
+	}
 	latest, _ := in.spool.LatestOf(s.stored)
-	value, _ := entry.Split(latest.Data, nil)
 	return status.Tag{
 		Source: in.name, Name: t.title(s), Node: t.node.String(), Unit: tags.ParseLabel(t.label).Unit,
-		Value: string(value[:min(len(value), shownBytes)]), TimestampMS: latest.Original, Quality: quality, Problem: in.held[t.key],
+		Value: shownValue(latest), TimestampMS: latest.Original, Quality: quality, Problem: in.held[t.key],
 	}
 }

@@ -1,15 +1,16 @@
-// A live chart. Its history is kept here and nowhere else, and begins when the page is opened.
+// A live chart. The bridge supplies its past, and the page adds a sample each second.
 
 import { fill, find, html, svg } from "./dom.js";
-import { compact, moment, number } from "./format.js";
+import { compact, moment, number, span } from "./format.js";
 
 /** @typedef {{ms: number, values: number[] | null}} Sample null while there is no contact */
 
 /** The spans that the chart grows through, in minutes. */
-const WINDOWS = [1, 2, 5, 10, 20, 30, 60];
+const WINDOWS = [1, 2, 5, 10, 20, 30, 60, 180, 360, 720, 1440];
 /** A hidden tab may get a turn only once a minute. A longer pause is a hole in the line. */
 const HOLE_MS = 90_000;
 const SIZE = 1000;
+const reach = /** @type {HTMLSelectElement} */ (find("#reach"));
 
 export class Chart {
   /** @type {Sample[]} */
@@ -40,6 +41,17 @@ export class Chart {
       this.#pointer = null;
       this.#draw();
     });
+    reach.addEventListener("change", () => this.#draw());
+  }
+
+  /**
+   * Replaces the samples up to the last of these.
+   * @param {Sample[]} past
+   * @returns {void}
+   */
+  remember(past) {
+    const end = past.at(-1)?.ms ?? 0;
+    this.#samples = [...past, ...this.#samples.filter(({ ms }) => ms > end)];
   }
 
   /**
@@ -56,8 +68,8 @@ export class Chart {
 
   /** @returns {void} */
   #draw() {
-    const samples = this.#samples;
-    const newest = samples[samples.length - 1];
+    const newest = this.#samples[this.#samples.length - 1];
+    const samples = this.#samples.filter(({ ms }) => newest.ms - ms <= Number(reach.value) * 60_000);
     const minutes = WINDOWS.find((m) => m * 60_000 >= newest.ms - samples[0].ms) ?? Math.max(...WINDOWS);
     const highest = samples.reduce((most, { values }) => Math.max(most, ...(values ?? [])), 0);
     const top = roundUp(highest);
@@ -73,7 +85,7 @@ export class Chart {
         ...this.#series.map(([, colour], i) => line(colour, runs(samples).map((run) =>
           run.map((sample) => [x(sample), SIZE * (1 - (sample.values?.[i] ?? 0) / top)])))),
         this.#pointer !== null && svg("path", { class: "pointer", d: `M${x(chosen)} 0V${SIZE}` })),
-      html("div", "x", html("span", "", `${minutes} min ago`), html("span", "", "now")));
+      html("div", "x", html("span", "", `${minutes === 1 ? "1 min" : span(minutes * 60)} ago`), html("span", "", "now")));
     this.#plot.setAttribute("aria-label", `${this.#title} over the last ${minutes} min, at most ${number(highest)}`);
     fill(this.#legend,
       this.#pointer !== null && html("time", "", moment(chosen.ms)),

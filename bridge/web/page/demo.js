@@ -5,6 +5,9 @@ import { ask } from "./api.js";
 import { figure, fill, find } from "./dom.js";
 import { number } from "./format.js";
 
+const REFUSAL_MS = 4000;
+let refusedAt = 0;
+
 /**
  * @param {Demo} demo
  * @returns {void}
@@ -15,12 +18,13 @@ export function showDemo(demo) {
   label("uplink", demo.uplink_cut, "Cut the uplink", "Restore the uplink");
   label("kill", demo.bridge_down, "Kill the bridge", "Starting again…");
   find("#kill").ariaDisabled = `${demo.bridge_down}`;
+  if (Date.now() - refusedAt > REFUSAL_MS) fill(find("#refusal"));
   fill(find("#tally"),
     figure("Made", number(demo.made)),
     figure("Delivered", number(demo.delivered)),
     figure("On the way", number(demo.in_flight)),
-    figure("In a gap", number(demo.announced), demo.announced ? "warning" : ""),
-    figure("Lost", number(demo.lost), demo.lost ? "problem" : "ok"));
+    figure("Lost, in a gap", number(demo.announced), demo.announced ? "problem" : ""),
+    figure("Lost in silence", number(demo.lost), demo.lost ? "problem" : ""));
 }
 
 /**
@@ -41,6 +45,9 @@ for (const button of find("#demo").querySelectorAll("button")) {
     if (button.ariaDisabled === "true") return;
     fill(find("#refusal"));
     await ask(`api/demo/${button.id}`, "POST")
-      .then(showDemo, (/** @type {Error} */ error) => fill(find("#refusal"), error.message));
+      .then(showDemo, (/** @type {Error} */ error) => {
+        refusedAt = Date.now();
+        fill(find("#refusal"), error.message);
+      });
   });
 }

@@ -14,7 +14,7 @@ export function showFlow(status, current) {
   /** @type {Pill} */
   const state = current ? pill : () => pill("unknown", "Unknown");
   const arriving = status.collecting && (status.sources ?? []).some((source) => source.connected);
-  const several = (status.destinations ?? []).length > 1;
+  const several = (status.destinations ?? []).some((to) => to.kind !== "uns") || (status.destinations ?? []).length > 1;
   const delivering = (status.destinations ?? []).filter((to) => to.connected);
   fill(find("#flow"),
     sources(status, state),
@@ -62,7 +62,7 @@ function sources(status, state) {
   const level = up.length === all.length ? "ok" : up.length ? "warning" : "problem";
   /** @type {(of: (source: Source) => number) => number} */
   const sum = (of) => all.reduce((total, source) => total + of(source), 0);
-  const bad = sum((source) => source.bad_tags);
+  const bad = sum((source) => source.not_good);
   return stage("Sources", state(level, `${up.length} of ${all.length} connected`),
     html("dl", "figures",
       figure("Tags", number(sum((source) => source.tags))),
@@ -82,7 +82,7 @@ function spool({ spool, collecting, delivering }, state) {
   /** @type {[Level, string]} */
   const [level, word] = !collecting ? ["problem", "Not collecting"]
     : spool.problem ? ["problem", "Needs attention"]
-    : spool.warning ? ["warning", "Filling up"]
+    : spool.warning ? ["warning", 2 * spool.bytes >= spool.max_bytes ? "Filling up" : "Holding the backlog"]
     : ["ok", delivering ? "Collecting" : "Holding the backlog"];
   return stage("Spool", state(level, word),
     html("dl", "figures",
@@ -106,8 +106,10 @@ function uns(status, state) {
   /** @type {[Level, string]} */
   const [level, word] = status.delivering ? (uns.unsafe ? ["problem", "Can lose messages"] : ["ok", "Delivering"])
     : ["problem", uns.connected ? "Not confirming" : `Down${since(status, uns.since_ms)}`];
+  // The demo has its own count of what was delivered, which outlives a kill.
+  const delivered = find("#demo").hidden && figure("Delivered since the start", number(uns.delivered));
   return stage("Unified Namespace", state(level, word),
-    html("dl", "figures", figure("Delivered", number(uns.delivered)), figure("Sent", bytes(uns.sent_bytes))),
+    html("dl", "figures", delivered, figure("Sent since the start", bytes(uns.sent_bytes))),
     html("div", "foot",
       ...(uns.warnings ?? []).map((text) => html("p", "note", text)),
       small(`${uns.topic} on ${(uns.brokers ?? []).join(", ")}`)));
@@ -127,7 +129,9 @@ function destinations(status, state) {
       html("p", to.connected && !to.unsafe ? "source ok" : "source problem",
         html("b", "", to.name),
         html("span", "", to.connected ? `${number(to.values_per_second)}/s` : `down${since(status, to.since_ms)}`)),
-      small(`${count(to.backlog, "value")} waiting`, `${to.topic} on ${(to.brokers ?? []).join(", ")}`),
+      small(to.kind !== to.name && to.kind, `${count(to.backlog, "value")} waiting`,
+        to.backlog > 0 && to.oldest_age_seconds >= 2 && `the oldest for ${span(to.oldest_age_seconds)}`,
+        `${to.topic} on ${(to.brokers ?? []).join(", ")}`),
       ...(to.warnings ?? []).map((text) => html("p", "note", text)),
     ]));
 }

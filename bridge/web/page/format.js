@@ -35,6 +35,30 @@ export function span(seconds) {
   return `${Math.floor(Math.max(seconds, 0) / size)} ${name}`;
 }
 
+/**
+ * Writes the length of something that has happened, in full and rounded up, so that no loss looks smaller than it was.
+ * @param {number} ms
+ * @returns {string}
+ */
+export function duration(ms) {
+  const s = Math.max(1, Math.ceil(ms / 1000));
+  const parts = [[Math.floor(s / 86400), "d"], [Math.floor(s / 3600) % 24, "h"], [Math.floor(s / 60) % 60, "min"], [s % 60, "s"]];
+  return parts.filter(([n]) => n).flat().join(" ");
+}
+
+/**
+ * A moment with its offset from UTC, for comparing with a log.
+ * @param {number} ms
+ * @returns {string}
+ */
+export function zoned(ms) {
+  const offset = new Date(ms).toLocaleTimeString("en-GB", { timeZoneName: "shortOffset" }).match(/GMT([+-](?!0$).*)/);
+  return `${moment(ms)} UTC${offset?.[1] ?? ""}`;
+}
+
+/** @type {(seconds: number) => string} */
+export const skewed = (seconds) => `${span(Math.abs(seconds))} ${seconds < 0 ? "behind" : "ahead"}`;
+
 /** @type {(ms: number) => string} */
 export const day = (ms) => new Date(ms).toLocaleDateString("en-GB", { dateStyle: "medium" });
 

@@ -1,7 +1,7 @@
 // Asks the bridge once a second and hands the answer to each part of the page.
 // Whenever the last answer is no longer current, the page says so and withdraws every state.
 
-/** @import {Demo, Status} from "./types.js" */
+/** @import {Demo, Point, Status} from "./types.js" */
 import { ask, TIMEOUT_MS } from "./api.js";
 import { Chart } from "./chart.js";
 import { showDemo } from "./demo.js";
@@ -10,11 +10,13 @@ import { showExchange } from "./exchange.js";
 import { showFlow } from "./flow.js";
 import { moment, span } from "./format.js";
 import { showGaps } from "./gaps.js";
-import { showSources } from "./sources.js";
+import { showOutages, showSources } from "./sources.js";
 import { showTags } from "./tags.js";
 import { showVerdict, unknown } from "./verdict.js";
 
 const PERIOD_MS = 1000;
+/** How often the charts take the bridge's points, which are fewer than their own. */
+const RECALL_MS = 300_000;
 
 const rates = new Chart(find("#rates"), "Values a second", [["stored", "in"], ["delivered", "out"]]);
 const backlog = new Chart(find("#backlog"), "Backlog", [["waiting", "wait"]]);
@@ -25,6 +27,7 @@ let last = null;
 let lastAt = 0;
 /** Only the demo has an answer at api/demo, so any other bridge is asked once. */
 let mayBeDemo = true;
+let recalledAt = 0;
 
 /**
  * @param {Status} status
@@ -45,6 +48,7 @@ function show(status) {
   backlog.add([status.spool.backlog]);
   showSources(status);
   showGaps(status);
+  showOutages(status);
   showExchange(status);
   showTags(status);
 }
@@ -59,6 +63,7 @@ function showStale(headline, cause) {
   fill(find("#contact"), pill("problem", last ? `No contact for ${span((Date.now() - lastAt) / 1000)}` : "No contact"));
   showVerdict(unknown(headline, cause, last && moment(lastAt)), last?.location ?? "uabridge");
   if (last) showFlow(last, false);
+  recalledAt = 0;
   rates.add(null);
   backlog.add(null);
 }
@@ -74,7 +79,27 @@ async function update() {
   mayBeDemo = demo !== null;
   if (demo) showDemo(demo);
   if (demo?.bridge_down) showStale("The bridge was killed", "The PLC holds its values until the bridge is back.");
-  else show(await ask("api/status"));
+  else {
+    if (Math.abs(Date.now() - recalledAt) > RECALL_MS) await recall();
+    show(await ask("api/status"));
+  }
+}
+
+/**
+ * Gives the charts the bridge's last day, moved to the browser's clock.
+ * @returns {Promise<void>}
+ */
+async function recall() {
+  /** @type {{now_ms: number, points: Point[] | null}} */
+  const day = await ask("api/day");
+  recalledAt = Date.now();
+  /** @type {(values: (point: Point) => number[]) => import("./chart.js").Sample[]} */
+  const samples = (values) => (day.points ?? []).flatMap((point) => {
+    const ms = point.ms + recalledAt - day.now_ms;
+    return [...(point.first ? [{ ms, values: null }] : []), { ms, values: values(point) }];
+  });
+  rates.remember(samples((point) => [point.stored, point.delivered]));
+  backlog.remember(samples((point) => [point.backlog]));
 }
 
 /**

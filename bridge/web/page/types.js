@@ -11,7 +11,8 @@
  *   version: string, location: string, now_ms: number, uptime_seconds: number,
  *   collecting: boolean, delivering: boolean, config: {path: string}, verdict: Verdict,
  *   sources: Source[] | null, spool: Spool, uns: UNS, destinations: Destination[] | null, gaps: Gap[] | null,
- *   exchange: {flows: Flow[] | null, recent: Outcome[] | null, pending: number, keys: number},
+ *   exchange: {flows: Flow[] | null, recent: Outcome[] | null, pending: number, pending_seconds: number, keys: number},
+ *   outages: Outage[] | null,
  * }} Status
  */
 
@@ -19,13 +20,17 @@
  * @typedef {{
  *   name: string, endpoint: string, connected: boolean, since_ms: number, warnings: string[] | null,
  *   product: string, security: string, resumed: string, guarantee: Guarantee | null,
- *   skew_seconds: number, certificate_expiry_ms: number, tags: number, bad_tags: number,
+ *   skew_seconds: number, certificate_expiry_ms: number, tags: number, not_good: number,
  *   shifted: number, jumped_back: number, values_per_second: number,
  *   complete_from_ms: number, complete_until_ms: number,
+ *   backfill: {state: string, values: number, recovered: Recovered[] | null},
  * }} Source
  */
 
-/** @typedef {{sentence: string, republishes: boolean, queue: number}} Guarantee */
+/** @typedef {{location: string, cause: string, from_ms: number, until_ms: number, values: number, tags: number}} Recovered */
+/** @typedef {{kind: string, name: string, from_ms: number, until_ms: number, problem: string}} Outage */
+/** @typedef {{ms: number, stored: number, delivered: number, backlog: number, first?: boolean}} Point */
+/** @typedef {{sentence: string, hold_seconds: number, republishes: boolean, queue: number}} Guarantee */
 
 /**
  * @typedef {{
@@ -42,20 +47,26 @@
  * }} UNS
  */
 
-/** @typedef {UNS & {name: string, kind: string, backlog: number, gaps: Gap[] | null}} Destination */
+/** @typedef {UNS & {name: string, kind: string, backlog: number, oldest_age_seconds: number, gaps: Gap[] | null}} Destination */
 
 /**
  * @typedef {{
- *   source: string, cause: string, from_ms: number, until_ms: number,
+ *   source: string, location: string, cause: string, from_ms: number, until_ms: number,
  *   values: number | null, tags: string[] | null, sent: boolean, destination?: string,
  * }} Gap
  */
 
-/** @typedef {{kind: string, source: string, name: string, problem: string, results: Record<string, number> | null}} Flow */
+/**
+ * @typedef {{
+ *   kind: string, source: string, name: string, problem: string, results: Record<string, number> | null,
+ *   declined: number, pending: number, pending_seconds: number, pending_key: string,
+ * }} Flow
+ */
 
 /**
  * @typedef {{
  *   ms: number, kind: string, source: string, name: string, key: string, result: string, ok: boolean, detail: string,
+ *   approved: boolean | null,
  * }} Outcome
  */
 

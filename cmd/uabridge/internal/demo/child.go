@@ -134,3 +134,13 @@ func (c *child) Tags(q status.TagQuery) status.TagPage {
 	}
 	return status.TagPage{}
 }
+
+// Day relays the bridge's last day. It has none while it is down.
+func (c *child) Day() status.Day {
+	if client := c.serving(); client != nil {
+		if day, err := client.Day(context.Background()); err == nil {
+			return day
+		}
+	}
+	return status.Day{}
+}
