@@ -139,3 +139,25 @@ func TestAGapCoversEventsFromAnotherClock(t *testing.T) {
 		equal(t, "an old alarm is taken for a clock", gap.FromMS < time.Now().Add(-2*time.Hour).UnixMilli(), false)
 	}
 }
+
+func TestAGapIsntFilledFromTheHistoryOfATagsNewNode(t *testing.T) {
+	r := newHistoryRig(t, sim.Options{Faults: sim.Faults{Refuse: map[string]sim.Status{"HistoryRead": sim.BadInternalError}}})
+	r.add(sim.Node{ID: "c", Parent: "F", Value: 0, History: 100})
+	r.source = "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+	r.run("a", "b")
+	r.whileAway(func() {
+		r.setApart("c", 771)
+		r.countUp(1, 2)
+	})
+	r.await("a try", func() bool { return r.plant.Stats().Requests["HistoryRead"] > 0 })
+	r.stop()
+	must(t, r.plant.SetAt("c", 0, time.Time{}, sim.BadSensorFailure))
+	r.plant.SetFaults(sim.Faults{})
+	r.source = "tags: [{path: F/c, name: a}, {path: F/b, name: b}]"
+	asked := r.plant.Stats().Requests["HistoryRead"]
+	r.start()
+	r.await("another try", func() bool { return r.plant.Stats().Requests["HistoryRead"] > asked })
+	r.awaitSource("its end", func(s status.Source) bool { return s.Backfill.State == status.BackfillIdle })
+	r.pass("b", 1)
+	r.expect("_raw.a", "0 2")
+}

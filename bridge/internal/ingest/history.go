@@ -72,7 +72,7 @@ func (in *Ingest) ShapeHistory(item *opcua.Item, values []opcua.Value) []backfil
 	)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	t := in.tags[item.Key]
+	t, node := in.tags[item.Key], item.Node.String()
 	for i := 0; i < len(values) && t != nil && t.node == item.Node; i++ {
 		shaped := values[i : i+1]
 		if t.shaper != nil {
@@ -84,6 +84,9 @@ func (in *Ingest) ShapeHistory(item *opcua.Item, values []opcua.Value) []backfil
 				s = in.leafOf(c, t, item, v.Field)
 			}
 			if v.Status.Bad() || v.Kind > opcua.Text || s.kind != kindOf(v.Kind) {
+				continue
+			}
+			if in.spool.Topic(s.stored).Node != node { // the tag's new node has had no value yet
 				continue
 			}
 			status, deadband := v.Status.String(), -1.0

@@ -214,6 +214,17 @@ func TestTheRestOfACycleThatWasHeldUpProvesNothingOfTheTimeSince(t *testing.T) {
 	s.expect(5010, "server_overflow 0..5210 in 5210 [a]")
 }
 
+func TestANotificationThatIsStoredInPartsMovesTheMark(t *testing.T) {
+	s := newScript(t, tenDeep)
+	s.sub.Value(s.items["a"], "a")
+	s.sub.Part(ourStart + 100)
+	s.send(100, "b")
+	s.expect(-100)
+	s.sub.Part(ourStart + 200)
+	s.send(100, "b")
+	s.expect(0)
+}
+
 func TestASteadyOverflowGivesOneGapAtOnceAndThenOneAMinute(t *testing.T) {
 	s := newScript(t, grant{queue: 1, sampling: 100, publishing: 1000, keepAlive: 1000})
 	s.send(1000, "a")
