@@ -84,7 +84,7 @@ func useServer(t *testing.T, stack interop.Stack, queue <-chan uint64, outcomes 
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("scene: %s\nagain: scripts/interop ./bridge/e2e/stacks -run EachStack/%s -seed %d -seeds 1 -records", sceneOf(stack, seed), stack, seed)
+					t.Logf("scene: %s\nagain: scripts/interop ./bridge/e2e/stacks -run SeededFaults/%s -seed %d -seeds 1 -records", sceneOf(stack, seed), stack, seed)
 				}
 			})
 			outcomes <- play(t, stack, server, used, sceneOf(stack, seed))
