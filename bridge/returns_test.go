@@ -124,3 +124,21 @@ func TestAGapOverARestartCoversEachDevicesClock(t *testing.T) {
 		r.awaitGapAt("_gap", at)
 	}
 }
+
+func TestATagThatIsPutBackBeforeItWasCalledRemovedGetsAGapToo(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b", "silent")
+	both := "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+	r.source = both
+	r.run("a", "b")
+	r.awaitSource("a span", func(s status.Source) bool { return s.CompleteUntilMS != 0 })
+	r.count(10*time.Millisecond, 0)
+	r.plant.SetFaults(sim.Faults{Mute: true}) // its first value is waited for
+	r.source = "tags: [{path: F/a, name: a}, {path: F/silent, name: silent, interval: 5s}]"
+	r.reload()
+	r.await("the deletion", func() bool { return r.plant.Stats().Requests["DeleteMonitoredItems"] > 0 && r.plant.Stats().Items == 2 })
+	r.plant.SetFaults(sim.Faults{})
+	at := r.setAndReplace("b", 0)
+	r.source = both
+	r.reload()
+	r.awaitGapAt("_gap", at)
+}

@@ -58,6 +58,10 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS in
 	type name struct{ location, name string }
 	wanted, events := map[name]*tag{}, map[name]bool{}
 	for key, t := range in.tags {
+		if t.unlistedMS != 0 && t.listed && wants(key) { // it is back before it was called removed
+			in.addReturn(c, t.location, t.name, t.unlistedMS, serverMS)
+			t.unlistedMS = 0
+		}
 		if isEvents(key) {
 			events[name{t.location, t.name}] = wants(key)
 		} else if t.listed || wants(key) {

@@ -76,7 +76,8 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, t := range in.wanted {
+	before := in.wanted
+	for _, t := range before {
 		t.listed = false
 	}
 	in.wanted, in.held, in.present = make([]*tag, len(items)), held, present
@@ -88,6 +89,11 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 			in.relabel(t, &items[i])
 		}
 		in.wanted[i], t.listed = t, true
+	}
+	for _, t := range before {
+		if !t.listed {
+			t.unlistedMS = cmp.Or(t.unlistedMS, in.record.completeUntil(in.span.claimed))
+		}
 	}
 	slices.SortFunc(in.wanted, func(a, b *tag) int {
 		return cmp.Or(strings.Compare(a.location, b.location), strings.Compare(a.name, b.name))
