@@ -11,7 +11,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/gopcua/opcua/id"
-	"github.com/gopcua/opcua/ua"
 
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
@@ -177,7 +176,7 @@ func (s *Stream) addLeaves(p *polled, leaves []reader.Value, earliestMS, publish
 // judgeValue tells the ledger what a new value says about its item.
 func (s *Stream) judgeValue(p *polled, leaves []reader.Value) {
 	v := &leaves[0]
-	if gone := ua.StatusCode(v.Status) == ua.StatusBadNodeIDUnknown; gone != p.nodeGone {
+	if gone := endsItem(v.Status); gone != p.nodeGone {
 		if p.nodeGone = gone; gone && !p.Signal {
 			p.group.ledger.Miss(p.Key)
 		}
