@@ -37,6 +37,18 @@ func newest(disk *spooltest.Disk, part string) string {
 	return paths[len(paths)-1]
 }
 
+// logEnd returns where a log's chunks end, and the zeros that were written ahead of them begin.
+func logEnd(data []byte) (end int) {
+	const header, block = 19, 32 << 10
+	for at := 0; at+header <= len(data) && data[at+6] != 0; {
+		end = at + header + int(data[at+4]) + int(data[at+5])<<8
+		if at = end; block-at%block < header {
+			at += block - at%block
+		}
+	}
+	return end
+}
+
 // table returns the largest table that does, or doesn't, hold the topics.
 func table(t *testing.T, disk *spooltest.Disk, topics bool) (path string, size int) {
 	t.Helper()
@@ -90,7 +102,7 @@ func keptAside(t *testing.T, disk *spooltest.Disk, damaged []byte) {
 func TestAFlippedBitInTheNewestLogCostsOneCommitAndIsAnnounced(t *testing.T) {
 	original := victim(t)
 	path := newest(original, ".log")
-	size := len(readFile(t, original, path))
+	size := logEnd(readFile(t, original, path))
 	for _, offset := range []int{0, 4, 6, 7, 100, size / 3, 32 << 10, 32<<10 + 8, size - 3000, size - 1} {
 		t.Run(fmt.Sprint("at ", offset), func(t *testing.T) {
 			disk := original.PowerCut()
@@ -106,7 +118,7 @@ func TestAFlippedBitInTheNewestLogCostsOneCommitAndIsAnnounced(t *testing.T) {
 func TestALogThatLostSyncedCommitsAtItsEndIsAnnounced(t *testing.T) {
 	disk := victim(t)
 	path := newest(disk, ".log")
-	size := len(readFile(t, disk, path))
+	size := logEnd(readFile(t, disk, path))
 	overwrite(t, disk, path, size/2, make([]byte, size-size/2))
 	count, _ := survivors(t, disk, open(t, disk, 0))
 	if count <= tableTicks*damageTopics || count >= damageValues {
@@ -118,7 +130,7 @@ func TestATornLastWriteIsNoLoss(t *testing.T) {
 	disk := victim(t)
 	path := newest(disk, ".log")
 	data := readFile(t, disk, path)
-	overwrite(t, disk, path, len(data), data[:700]) // the start of a record
+	overwrite(t, disk, path, logEnd(data), data[:700]) // the start of a record
 	count, gaps := survivors(t, disk, open(t, disk, 0))
 	equal(t, "survivors", count, damageValues)
 	equal(t, "gaps", len(gaps), 0)
@@ -274,7 +286,11 @@ func TestAPowerCutWhileRepairingLosesNoMoreAndStillAnnounces(t *testing.T) {
 			if part == ".sst" {
 				path, _ = table(t, disk, false)
 			}
-			flip(t, disk, path, len(readFile(t, disk, path))/2)
+			size := len(readFile(t, disk, path))
+			if part == ".log" {
+				size = logEnd(readFile(t, disk, path))
+			}
+			flip(t, disk, path, size/2)
 			var (
 				mu   sync.Mutex
 				cuts []*spooltest.Disk

@@ -108,7 +108,7 @@ func TestAFullDiskHoldsIntakeBackAndHealsUnaided(t *testing.T) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		fill(t, s, ids, 10, 11, 10)
+		fill(t, s, ids, 10, 11, 20_000) // more than the log has room for already
 	}()
 	wait.Until(t, "the problem shows", func() bool { return strings.Contains(s.Stats().Problem, "disk is full") })
 	equal(t, "drained meanwhile", len(drain(t, s)), 100)
@@ -146,9 +146,14 @@ func TestCloseDoesNotWaitForAFullDisk(t *testing.T) {
 	s := open(t, disk, 0)
 	fill(t, s, register(s, 1), 0, 1, 10)
 	drain(t, s)
-	disk.Fill(1 << 40)
+	disk.SetHook(func(operation, _ string) error { // On a file system that copies on write, overwriting takes room too.
+		if operation == "write" {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
 	equal(t, "the final trim had no room", errors.Is(s.Close(), syscall.ENOSPC), true)
-	disk.Fill(0)
+	disk.SetHook(nil)
 	equal(t, "the value comes again", len(drain(t, open(t, disk, 0))), 1)
 }
 
@@ -244,4 +249,16 @@ func TestTheReaderWaitsUntilAnEvictionIsSynced(t *testing.T) {
 		release()
 		synctest.Wait()
 	})
+}
+
+// A sync that changes a file's size also commits the file system's journal, which wears flash out.
+func TestSmallCommitsRarelyChangeTheSizeOfANewLog(t *testing.T) {
+	disk := spooltest.NewDisk()
+	s := open(t, disk, 0)
+	ids, sizes := register(s, 10), map[int]bool{}
+	for tick := range 200 {
+		fill(t, s, ids, tick, tick+1, 10)
+		sizes[len(readFile(t, disk, newest(disk, ".log")))] = true
+	}
+	equal(t, "sizes", len(sizes), 1)
 }

@@ -143,7 +143,7 @@ func (g *guard) create(name string, open func() (vfs.File, error)) (vfs.File, er
 		return err
 	})
 	g.restrict(name, 0o600)
-	return &guardedFile{File: f, guard: g, name: name}, nil
+	return asLog(&guardedFile{File: f, guard: g, name: name}), nil
 }
 
 // restrict leaves a file to its owner, on file systems that have modes.

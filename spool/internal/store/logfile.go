@@ -1,0 +1,48 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// logStep is how much a log grows at once. Each step costs about five blocks of the file system's
+// journal, and a start pays for a whole step at once.
+const logStep = 128 << 10
+
+var zeros [logStep]byte
+
+// A logFile is one of Pebble's write-ahead logs, with zeros written ahead of its end. A sync that
+// changes a file's size or gives it a block also commits the file system's journal, which on ext4
+// writes four times as much. Reserving the blocks wouldn't help: their first write is journalled too.
+//
+// Readers take the zeros as they take what a recycled log holds of its former life.
+type logFile struct {
+	*guardedFile
+	written, size int64
+}
+
+// asLog returns f as it is unless it is a log. Pebble writes those from their start.
+func asLog(f *guardedFile) vfs.File {
+	if !strings.HasSuffix(f.name, logSuffix) {
+		return f
+	}
+	info, err := f.Stat()
+	if err != nil {
+		f.guard.halt(err)
+	}
+	return &logFile{guardedFile: f, size: info.Size()}
+}
+
+func (f *logFile) Write(p []byte) (int, error) {
+	n, err := f.guardedFile.Write(p)
+	if f.written += int64(n); f.written > f.size {
+		// The zeros only save wear, so a full disk does without them.
+		filled, err := f.File.WriteAt(zeros[f.written%logStep:], f.written)
+		if err != nil && !outOfSpace(err) {
+			f.guard.halt(err)
+		}
+		f.size = f.written + int64(filled)
+	}
+	return n, err
+}
