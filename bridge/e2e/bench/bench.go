@@ -30,6 +30,7 @@ type bench struct {
 	dir          string
 	runs         int
 	window, soak time.Duration
+	wear         time.Duration
 	brokers      []string
 	programs     []rig.Program
 	rungs        map[string]int // by program, where the last search for its rate ended

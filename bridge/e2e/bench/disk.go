@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"syscall"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/e2e/bench/internal/rig"
@@ -97,40 +96,4 @@ func start(b *bench) {
 			r.Sleep(r.Interval)
 		}
 	})
-}
-
-// flash counts at the block device, so nothing else may write to that meanwhile.
-func flash(b *bench) {
-	const (
-		day = 24 * 60 * 60
-		// After so many values the spool writes its logs over old ones, as it does for the rest
-		// of its life. A new file costs the file system more for each sync.
-		wornIn = 200_000
-	)
-	for _, c := range []struct {
-		name string
-		rig.Setup
-	}{
-		{"100 values a second: 100 tags at 1 Hz", rig.Setup{Tags: 100, Interval: time.Second}},
-		{"100 values a second: 10 tags at 10 Hz", rig.Setup{Tags: 10}},
-		{"1,000 values a second: 100 tags at 10 Hz", rig.Setup{Tags: 100}},
-		{"10,000 values a second: 1,000 tags at 10 Hz", rig.Setup{Tags: 1000}},
-	} {
-		c.Program = rig.Uabridge
-		b.measure(c.name, c.Setup, func(r *rig.Rig, f *figures) {
-			r.Start()
-			r.Rush(wornIn)
-			r.Await("the rush is delivered", func() bool { return r.Arrived() >= r.Made() })
-			r.Produce(r.Interval)
-			r.Sleep(warmUp)
-			syscall.Sync()
-			syncs, before := r.Status().Spool.Syncs, r.DeviceWritten()
-			w := watch(r, func() { r.Sleep(6 * b.window) })
-			written := r.DeviceWritten() - before
-			f.add("syncs a second", float64(r.Status().Spool.Syncs-syncs)/w.seconds)
-			f.add("bytes a value", written/w.arrived)
-			f.add("GB a day", written/w.seconds*day/1e9)
-			r.Lost(quiet)
-		})
-	}
 }

@@ -46,7 +46,7 @@ var scenarios = []scenario{
 	{name: "trickle", title: "A backlog of small notifications", run: trickle},
 	{name: "backlog", title: "A backlog, with 10,000 more values a second", run: backlog},
 	{name: "start", title: "A start with a full spool of 2 GiB", run: start},
-	{name: "flash", title: "Writes that reach the device", run: flash},
+	{name: "flash", title: "Writes that reach a new ext4, from the first start on; needs root", run: flash, once: true},
 	{name: "loss", title: "Values lost, at 1,000 a second", run: loss},
 	{name: "soak", title: "2,000 values a second, with a fault every 30 seconds", run: soak, once: true},
 }
@@ -68,6 +68,7 @@ func (b *bench) parseFlags() (chosen []scenario) {
 	flag.IntVar(&b.runs, "runs", 3, "how often to run each scenario")
 	flag.DurationVar(&b.window, "window", 10*time.Second, "how long to measure a steady load")
 	flag.DurationVar(&b.soak, "soak", 30*time.Minute, "how long the soak lasts")
+	flag.DurationVar(&b.wear, "wear", 20*time.Minute, "how long the scenario flash lasts")
 	flag.StringVar(&only, "only", "", "compare only the programs whose names contain this `text`")
 	flag.Func("brokers", "real Kafka `brokers` for the scenario kafka, which creates and deletes topics of its own", func(list string) error {
 		b.brokers = strings.Split(list, ",")

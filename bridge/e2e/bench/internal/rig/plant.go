@@ -86,17 +86,6 @@ func (r *Rig) Produce(period time.Duration) {
 	}()
 }
 
-// Rush makes so many values as fast as the program takes them. Their timestamps run ahead of the clock.
-func (r *Rig) Rush(values int64) {
-	const steps = 100 // fewer than an item's queue holds
-	for r.Made() < values && r.ctx.Err() == nil {
-		for range steps {
-			r.step(time.Now())
-		}
-		r.Await("the program takes a rush", func() bool { return r.Served().Values >= r.Made() })
-	}
-}
-
 // Pause ends the changes.
 func (r *Rig) Pause() { r.plant.stop() }
 

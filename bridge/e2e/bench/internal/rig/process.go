@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -103,22 +102,4 @@ func (r *Rig) Held() (total float64) {
 		return nil
 	}))
 	return total
-}
-
-// DeviceWritten returns the bytes written so far to the block device under the data folder, by
-// anyone. Unlike Usage, it includes the file system's journal and metadata.
-func (r *Rig) DeviceWritten() float64 {
-	const sectorsWritten, sector = 6, 512
-	var dir syscall.Stat_t
-	r.check(syscall.Stat(r.dir, &dir))
-	device := uint64(dir.Dev) //nolint:unconvert // narrower on some architectures
-	text, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(device), unix.Minor(device)))
-	if err != nil {
-		r.check(fmt.Errorf("give -dir a folder on a block device: %w", err))
-		return 0
-	}
-	var sectors float64
-	_, err = fmt.Sscan(string(bytes.Fields(text)[sectorsWritten]), &sectors)
-	r.check(err)
-	return sectors * sector
 }

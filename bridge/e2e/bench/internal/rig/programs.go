@@ -89,7 +89,7 @@ func (r *Rig) configure() error {
 	certificate, _ := r.Server().Certificate()
 	fingerprint := sha256.Sum256(certificate)
 	return errors.Join(templates.ExecuteTemplate(file, r.Program.config, map[string]any{
-		"Location": location, "Endpoints": r.endpoints, "Tags": r.plant.tags, "Interval": r.Interval,
+		"Location": location, "Endpoints": r.endpoints, "Tags": r.plant.tags, "Interval": r.Interval, "Delay": r.Delay,
 		"Encrypted": r.Encrypted, "Fingerprint": hex.EncodeToString(fingerprint[:]),
 		"Brokers": r.broker.Brokers, "Topic": r.broker.Topic, "HTTP": r.http, "Station": r.machine.yaml,
 		"NoKafka": r.NoKafka, "MQTT": r.MQTT, "Sparkplug": r.Sparkplug, "Mosquitto": r.mosquitto,

@@ -28,6 +28,7 @@ type Setup struct {
 	Program  Program
 	Tags     int           // of all sources together
 	Interval time.Duration // that the program samples at; the default is 100 ms
+	Delay    time.Duration // uabridge's
 	Sources  int           // the default is 1, and only uabridge takes more
 	Machines int           // that share the tags of one source, by the paths in one tag file; only for uabridge
 	Listed   bool          // uabridge gets a tag file with every node id, in place of a folder
@@ -41,6 +42,7 @@ type Setup struct {
 	Cabled    bool // the way to the first server can be cut
 	Timed     bool // Latencies can be called
 	Station   bool // Ask can be called
+	OwnDisk   bool // the data folder is a new ext4 on a loop device, so that DeviceWritten can be called; needs root
 }
 
 // A Rig runs one program once.
@@ -86,7 +88,7 @@ func New(ctx context.Context, s Setup) (*Rig, error) {
 	}
 	r := &Rig{Setup: s, dir: dir, checker: promise.New()}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
-	for _, start := range []func(){r.startPlant, r.startStation, r.startBroker, r.startMosquitto, r.layCables} {
+	for _, start := range []func(){r.mountDisk, r.startPlant, r.startStation, r.startBroker, r.startMosquitto, r.layCables} {
 		if start(); r.ctx.Err() != nil {
 			return nil, r.Close()
 		}

@@ -19,6 +19,9 @@ sources:
   - name: {{source $i}}
     endpoint: {{$endpoint}}
     interval: {{$.Interval}}
+    {{- if $.Delay}}
+    delay: {{$.Delay}}
+    {{- end}}
     {{- if $.Encrypted}}
     fingerprint: "{{$.Fingerprint}}"
     {{- else}}
