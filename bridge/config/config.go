@@ -93,6 +93,7 @@ type Source struct {
 	// IntervalWritten says that the file gives the source or one of its tags an interval.
 	IntervalWritten bool
 	Hold            time.Duration
+	Delay           time.Duration // how long values may gather on the server
 	Backfill        time.Duration // how much of a gap is read from the server's history; 0 for none
 	ServerTime      bool          // timestamp: server
 

@@ -26,7 +26,7 @@ var (
 	webTLSShape = form{"http.tls", []string{"certificate", "key"}}
 	sourceShape = form{"a source", append([]string{
 		"name", "endpoint", "listen", "server_uri", "security", "mode", "username", "password", "password_file", "user_certificate", "user_key",
-		"fingerprint", "ca_file", "interval", "poll", "timestamp", "hold", "backfill", "names", "machines",
+		"fingerprint", "ca_file", "interval", "poll", "timestamp", "hold", "delay", "backfill", "names", "machines",
 	}, carriedKeys...)}
 	machineShape = form{"a machine", append([]string{"location", "root", "browse_name", "interval"}, carriedKeys...)}
 	scaleShape   = form{"a scale", []string{"from", "to"}}

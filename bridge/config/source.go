@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/config/internal/quantity"
 	"github.com/uabridge/uabridge/bridge/config/internal/tree"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/uns"
@@ -19,7 +20,9 @@ const DefaultInterval = 100 * time.Millisecond
 const (
 	defaultHold     = 2 * time.Minute
 	defaultBackfill = 24 * time.Hour
-	exampleNode     = "ns=3;s=Name"
+	// maxDelay keeps the time until a silent link is noticed, three delays, well within the hold.
+	maxDelay    = 10 * time.Second
+	exampleNode = "ns=3;s=Name"
 )
 
 var policies = []string{"none", "Basic256Sha256", "Aes128_Sha256_RsaOaep", "Aes256_Sha256_RsaPss", "Basic256", "Basic128Rsa15"}
@@ -30,6 +33,7 @@ func readSource(s section, taken names) Source {
 		Name:       s.need("name", "line1").checked(checkLevel),
 		Interval:   s.get("interval").duration(DefaultInterval),
 		Hold:       s.get("hold").span(defaultHold),
+		Delay:      parsed(s.get("delay"), 0, parseDelay),
 		Backfill:   s.get("backfill").duration(defaultBackfill),
 		ServerTime: s.get("timestamp").oneOf("source", "server") == "server",
 
@@ -52,6 +56,14 @@ func readSource(s section, taken names) Source {
 	inheritScales(s.file, &source)
 	source.Tags = slices.Clone(source.Tags) // without the room that appending left
 	return source
+}
+
+func parseDelay(text string) (time.Duration, error) {
+	delay, err := quantity.Duration(text)
+	if err == nil && delay > maxDelay {
+		err = fmt.Errorf("%s is too long: the most is %s, and more would save little flash", text, maxDelay)
+	}
+	return delay, err
 }
 
 // checkLevel accepts one level of a location.

@@ -89,7 +89,7 @@ func (s *Source) logNotes(notes []config.Note) {
 func (s *Source) Update(cfg config.Source) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if connectionOf(cfg) != connectionOf(s.config) || cfg.Password != s.config.Password {
+	if connectionOf(cfg) != connectionOf(s.config) || cfg.Password != s.config.Password || cfg.Delay != s.config.Delay {
 		return false
 	}
 	if !slices.Equal(cfg.Notes, s.config.Notes) {
@@ -165,7 +165,7 @@ func (s *Source) collect(ctx context.Context, patience int) error {
 	options := cfg.Options()
 	options.Certificates, options.TempDir, options.Log = s.certificates, s.dataDir, s.log
 	client, stream, err := opcua.Resume(ctx, options, s.ingest, opcua.StreamOptions{
-		Hold: cfg.Hold, Patience: patience, Stale: s.markStale, Renews: ingest.Renews, Log: s.log,
+		Hold: cfg.Hold, Delay: cfg.Delay, Patience: patience, Stale: s.markStale, Renews: ingest.Renews, Log: s.log,
 		Report: func(report opcua.Report) { s.noteReport(ctx, report) },
 	})
 	if err != nil {

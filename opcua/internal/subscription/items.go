@@ -12,12 +12,11 @@ import (
 
 // createItems creates the plan's next items, in one request.
 func (s *Stream) createItems(ctx context.Context) error {
-	sub, err := s.subscriptionWithRoom(ctx)
+	sub, err := s.subscriptionWithRoom(ctx, s.prompt(s.plan.create[0]))
 	if err != nil {
 		return err
 	}
-	batch := s.plan.create[:min(s.perCall, len(s.plan.create))]
-	s.plan.create = s.plan.create[len(batch):]
+	batch := s.nextBatch()
 	request := &ua.CreateMonitoredItemsRequest{TimestampsToReturn: ua.TimestampsToReturnBoth}
 	var asked []*Item
 	var rows []*row
@@ -123,20 +122,29 @@ func (s *Stream) confirm(r *row, result *ua.MonitoredItemCreateResult) {
 	s.saveRow(r)
 }
 
-// subscriptionWithRoom returns nil when the server has room in none, nor for another.
-func (s *Stream) subscriptionWithRoom(ctx context.Context) (*subscription, error) {
-	if at := slices.IndexFunc(s.state.Subscriptions, func(sub *subscription) bool { return !sub.full }); at >= 0 {
-		return s.state.Subscriptions[at], nil
+// subscriptionWithRoom prefers one of the items' kind, and then a new one. It returns nil when the
+// server has room in none, nor for another.
+func (s *Stream) subscriptionWithRoom(ctx context.Context, prompt bool) (*subscription, error) {
+	var other *subscription
+	for _, sub := range s.state.Subscriptions {
+		if !sub.full && sub.Prompt == prompt {
+			return sub, nil
+		} else if !sub.full {
+			other = sub
+		}
 	}
-	if s.plan.serverFull {
-		return nil, nil
-	}
-	sub, err := s.subscribe(ctx)
-	if _, refused := s.refusal(err); refused && len(s.state.Subscriptions) > 0 {
+	if !s.plan.serverFull {
+		sub, err := s.subscribe(ctx)
+		if err == nil {
+			sub.Prompt = prompt
+		}
+		if _, refused := s.refusal(err); !refused || len(s.state.Subscriptions) == 0 {
+			return sub, err
+		}
 		s.plan.serverFull = true
-		return nil, nil
 	}
-	return sub, err
+	s.cannotSeparate = s.cannotSeparate || other != nil
+	return other, nil
 }
 
 // deleteItems takes the rows that are due off the server, in one request. A row whose creation

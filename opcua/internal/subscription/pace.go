@@ -41,7 +41,7 @@ func (p pace) counts(hold time.Duration) (keepAlive, lifetime uint32) {
 // grant takes the server's answer to sub.asked.
 func (sub *subscription) grant(publishingMS float64, keepAlive, lifetime uint32) {
 	sub.Publishing = max(revised(publishingMS), time.Millisecond)
-	if sub.Publishing > sub.asked.publishing {
+	if sub.Publishing > sub.asked.publishing && !sub.Delayed { // a delay may merely be rounded up
 		sub.Fastest = sub.Publishing
 	}
 	sub.KeepAlive = revised(milliseconds(sub.Publishing) * float64(max(keepAlive, 1)))
@@ -72,6 +72,8 @@ func (s *Stream) fit(ctx context.Context, sub *subscription) error {
 			wish = pace{min(wish.publishing, max(r.lasts()/2, fastestPublish)), min(wish.keepAlive, r.lasts())}
 		}
 	}
+	delay := s.delay(sub)
+	sub.Delayed, wish.publishing = delay > wish.publishing, max(wish.publishing, delay)
 	for range 2 { // the counts of the second request suit the interval that the first was granted
 		if err := s.setPace(ctx, sub, pace{max(wish.publishing, sub.Fastest), wish.keepAlive}); err != nil {
 			return err

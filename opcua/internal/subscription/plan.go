@@ -110,7 +110,7 @@ func (s *Stream) planItem(item *Item) {
 
 // serves reports whether a row can stay on the server for an item.
 func (s *Stream) serves(r *row, item *Item) bool {
-	return r.live() && !r.NodeGone && r.retire == 0 && r.Hold == s.options.Hold && r.watchesLike(item) &&
+	return r.live() && !r.NodeGone && r.retire == 0 && r.Hold == s.options.Hold && !s.misplaced(r) && r.watchesLike(item) &&
 		(r.Unfiltered || r.Deadband == 0) && (r.Label == item.Label || !s.options.Renews(r.Label, item.Label))
 }
 

@@ -27,6 +27,7 @@ type Report struct {
 	Subscriptions int
 	Refused       []Refusal
 	Publishing    time.Duration // the slowest subscription's
+	Delay         time.Duration // for which values gather; 0 if they don't
 	Queue         int           // the shortest queue of values; 0 with no such item
 	QueueTime     time.Duration // how long the queue that fills first lasts, at the rates seen so far
 	Sampling      time.Duration // the slowest that was granted
@@ -71,7 +72,7 @@ func (r Report) Hold() time.Duration {
 	case 1:
 		return 0
 	}
-	return min(r.QueueTime, r.Lifetime)
+	return min(max(r.QueueTime-r.Delay, 0), r.Lifetime)
 }
 
 // reportRates reports again when the rates at which tags really change have moved the hold, or have
@@ -102,7 +103,11 @@ func (s *Stream) publishReport() {
 	r := &s.report
 	r.Subscriptions, r.Durable = len(s.state.Subscriptions), len(s.state.Subscriptions) > 0
 	r.Items, r.Queue, r.QueueTime, r.Publishing, r.Lifetime, r.Sampling, r.Slowed = 0, 0, 0, 0, 0, 0, nil
+	r.Delay = 0
 	for i, sub := range s.state.Subscriptions {
+		if sub.Delayed {
+			r.Delay = max(r.Delay, sub.Publishing)
+		}
 		lifetime := sub.Lifetime
 		if !sub.Durable { // it could outlive its session, but only by a transfer, which many servers refuse
 			lifetime = min(lifetime, s.session.Info().Timeout)

@@ -46,6 +46,8 @@ type subscription struct {
 	Lifetime   time.Duration `json:"lifetime"`
 	Largest    int           `json:"largest,omitempty"`     // no value has had more bytes
 	PerPublish uint32        `json:"per_publish,omitempty"` // as last asked for, if not maxPerPublish
+	Prompt     bool          `json:"prompt,omitempty"`      // it was made for what must not be delayed
+	Delayed    bool          `json:"delayed,omitempty"`     // its publishing interval is the source's delay
 	Durable    bool          `json:"durable,omitempty"`
 	Hold       time.Duration `json:"hold"` // that its lifetime was asked for
 

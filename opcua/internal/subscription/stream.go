@@ -29,6 +29,7 @@ const (
 // Options tune a Stream.
 type Options struct {
 	Hold     time.Duration // how long the server is asked to keep values for us
+	Delay    time.Duration // how long values may gather on the server
 	Patience int           // added seconds of silence to bear, for a slow link
 	Report   func(Report)  // called from Run whenever the report changes
 	Stale    func()        // called from Run once resumed, and when a node or subscription is gone: Want must follow
@@ -55,6 +56,8 @@ type Stream struct {
 	awaited  []awaited
 	readings clockReadings
 	perCall  int // items that the server takes in one call
+
+	cannotSeparate bool // the server has refused a subscription for prompt items or for values
 
 	update      Update
 	cursorSaved time.Time
@@ -145,7 +148,9 @@ func (s *Stream) step(ctx context.Context, ticks <-chan time.Time) error {
 	case <-s.busy():
 		err = s.reconcile(ctx)
 	case <-ticks:
-		err = s.watch(ctx)
+		if err = s.watch(ctx); err == nil {
+			err = s.shortenDelays(ctx)
+		}
 	case <-s.session.Done():
 		err = s.session.Err()
 	case <-ctx.Done():
