@@ -141,6 +141,7 @@ func (r *Report) conclude(sources []*source, room int64) {
 		r.Summary = append(r.Summary, fmt.Sprintf("%s: %s", s.Name, sentence))
 		total.values += s.load.values
 		total.bytes += s.load.bytes
+		total.syncs += s.load.syncs
 		total.most += s.load.most
 	}
 	sentence := total.retention(room)
@@ -151,4 +152,7 @@ func (r *Report) conclude(sources []*source, room int64) {
 		sentence += ", not counting the sources that gave nothing"
 	}
 	r.Summary = append(r.Summary, sentence)
+	if total.values > 0 {
+		r.Summary = append(r.Summary, total.wear())
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uabridge/uabridge/bridge/config"
 	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/opcua"
 	"github.com/uabridge/uabridge/opcua/sim"
@@ -286,6 +287,23 @@ func TestRetentionFollowsFromTheRate(t *testing.T) {
 		items := []opcua.Item{{Key: "a", Interval: 100 * time.Millisecond}}
 		if got := measure(items, watched).retention(2 << 30); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestWearFollowsFromTheRateAndTheDelayThatTheQueuesAllow(t *testing.T) {
+	for _, c := range []struct {
+		delay, queue time.Duration
+		want         string
+	}{
+		{0, time.Minute, "4.7 GB a day at this rate; `delay: 1s` on a source saves flash"},
+		{time.Second, time.Minute, "1.5 GB a day at this rate"},
+		{10 * time.Second, 2 * time.Second, "1.5 GB a day at this rate"},
+	} {
+		l := measure(nil, opcua.Watched{Values: 200, Span: 2 * time.Second})
+		l.syncs = l.notifications(opcua.Report{Publishing: 100 * time.Millisecond, QueueTime: c.queue}, config.Source{Delay: c.delay})
+		if got := l.wear(); !strings.HasSuffix(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,9 @@ const (
 	// bytesPerValue and diskFloor are those of docs/spool.md.
 	bytesPerValue = 20
 	diskFloor     = 128 << 20
+	// What reaches the device, as fitted to docs/performance.md: a block for each sync, a value's
+	// bytes several times over, and what the file system's journal takes each second.
+	syncBytes, writesPerByte, journalBytes = 4096, 3.5, 6000
 	// slowSync is several times an SD card's.
 	slowSync = 100 * time.Millisecond
 	// fastestChange is how often a tag with interval 0 is taken to change.
@@ -65,6 +69,7 @@ func sizeOf(dir string) (size int64) {
 // load is what arrives in a second.
 type load struct {
 	values, bytes float64
+	syncs         float64
 	most          float64 // values, if every tag changed at every sample
 }
 
@@ -87,6 +92,21 @@ func (l load) String() string {
 		return "less than a value a second"
 	}
 	return count(int(math.Round(l.values)), "value") + " a second"
+}
+
+// notifications is how many the server sends a second. The trial ran without the source's delay.
+func (l load) notifications(granted opcua.Report, cfg config.Source) float64 {
+	return min(l.values, 1/max(cmp.Or(granted.Publishing, cfg.Interval), min(cfg.Delay, granted.QueueTime/2), fastestChange).Seconds())
+}
+
+// wear estimates what is written to the device.
+func (l load) wear() string {
+	perDay := (l.syncs*syncBytes + l.bytes*writesPerByte + min(l.syncs, 1)*journalBytes) * (24 * time.Hour).Seconds()
+	sentence := fmt.Sprintf("the spool writes about %s a day at this rate", humanize.Bytes(uint64(perDay)))
+	if l.syncs*syncBytes > max(l.bytes*writesPerByte, 2*journalBytes) {
+		sentence += "; `delay: 1s` on a source saves flash"
+	}
+	return sentence
 }
 
 // retention says how long room lasts with no broker, or returns "" if that is unknown.

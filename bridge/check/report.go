@@ -15,7 +15,7 @@ import (
 type Report struct {
 	OK      bool     `json:"ok"` // no finding is a Problem
 	Parts   []*Part  `json:"parts"`
-	Summary []string `json:"summary"` // each source's guarantee, and how long the spool lasts
+	Summary []string `json:"summary"` // each source's guarantee, how long the spool lasts, and what it writes
 }
 
 // Part is one thing that was tried.

@@ -163,6 +163,7 @@ func (s *source) judgeItems(watched opcua.Watched) bool {
 		}
 	}
 	s.load = measure(s.items, watched)
+	s.load.syncs = s.load.notifications(watched.Report, s.cfg)
 	s.judgeTags(watched, refused)
 	return true
 }
