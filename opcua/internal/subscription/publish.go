@@ -51,8 +51,9 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64)
 	}
 	sub, message := s.state.Subscriptions[at], publish.Message
 	ahead := sub.taken.ahead(message.Sequence)
-	// No more than a window goes missing with a connection. More were taken by a later state of this data folder.
-	sub.outdated = sub.outdated || sub.resumed && !sub.heard && ahead > window+1 && !slices.Contains(publish.Available, sub.taken.next())
+	if sub.resumed && !sub.heard { // what such a server no longer has, a later state of this data folder has acknowledged
+		sub.outdated = sub.Retransmits && ahead > window+1 && !slices.Contains(publish.Available, sub.taken.next())
+	}
 	s.noteHeard(sub, publish)
 	if ahead > 1 {
 		if err := s.fillHole(ctx, sub, publish); err != nil {
@@ -99,6 +100,10 @@ func (s *Stream) noteHeard(sub *subscription, publish reader.Publish) {
 				s.acknowledgeLater(sub, number)
 			}
 		}
+	}
+	if len(publish.Available) > 0 && !sub.Retransmits {
+		sub.Retransmits = true
+		s.saveState()
 	}
 	changed := !sub.heard
 	sub.heard, sub.quiet = true, 0

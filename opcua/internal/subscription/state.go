@@ -50,6 +50,8 @@ type subscription struct {
 	Delayed    bool          `json:"delayed,omitempty"`     // its publishing interval is the source's delay
 	Durable    bool          `json:"durable,omitempty"`
 	Hold       time.Duration `json:"hold"` // that its lifetime was asked for
+	// Retransmits says that the server was seen to keep notifications until they are acknowledged.
+	Retransmits bool `json:"retransmits,omitempty"`
 
 	// The cursor. It moves only in an update that is kept before anything is acknowledged.
 	taken  sequence
