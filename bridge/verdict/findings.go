@@ -123,7 +123,7 @@ func (l *list) losses(s status.Status) {
 		if hasKafka(s) {
 			detail += " See what the UNS lacks with: uabridge audit"
 		}
-		l.addLoss("Values were lost in the last hour", detail)
+		l.addLoss(lossTitle(s, gaps), detail)
 	}
 	if n := s.Spool.Rejected; n > 0 {
 		l.add(Warning, "The broker rejected "+Count(n, "message"),
@@ -133,6 +133,20 @@ func (l *list) losses(s status.Status) {
 		l.add(Warning, Count(n, "notification")+" couldn't be decoded",
 			"The bytes are set aside on disk, and the log names the source. See them with `uabridge spool export`, and then run: uabridge spool clear")
 	}
+}
+
+// lossTitle claims no loss once history has given values back for every gap. It can't claim that none is left.
+func lossTitle(s status.Status, gaps []status.Gap) string {
+	for _, gap := range gaps {
+		at := slices.IndexFunc(s.Sources, func(source status.Source) bool { return source.Name == gap.Source })
+		if at < 0 || !slices.ContainsFunc(s.Sources[at].Backfill.Recovered, func(r status.Recovered) bool {
+			return r.Values > 0 && r.Cause == gap.Cause && r.FromMS <= gap.FromMS && r.UntilMS >= gap.UntilMS &&
+				(gap.Location == "" || r.Location == gap.Location)
+		}) {
+			return "Values were lost in the last hour"
+		}
+	}
+	return "Gaps were filled from history, perhaps not wholly"
 }
 
 // recovered counts the values that came back in the time for which a gap is a finding.

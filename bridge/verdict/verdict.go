@@ -95,9 +95,9 @@ func safe(s status.Status) Answer {
 	if len(gaps) == 0 || now.Level == Problem {
 		return now
 	}
-	reason := "Values were lost in the last hour. Each loss is announced as a gap."
+	reason := lossTitle(s, gaps) + ". Each gap is announced."
 	if slices.ContainsFunc(gaps, func(gap status.Gap) bool { return !gap.Sent }) {
-		reason = "Values were lost, and the broker hasn't been told of all that yet."
+		reason = lossTitle(s, gaps) + ". The broker hasn't been told of every gap yet."
 	}
 	if now.Level == Warning {
 		reason += " " + now.Reason

@@ -66,6 +66,14 @@ func TestEachStateGetsItsVerdict(t *testing.T) {
 			"problem Yes Not all: Values were lost in the last hour", "hasn't been told"},
 		{func(s S) { disconnect(s, 1, 200); s.Gaps = append(s.Gaps, gap("spool_full", 0)) },
 			"problem Partly At risk: b isn't connected", "Values were lost in the last hour"},
+		{func(s S) {
+			s.Gaps = []status.Gap{{Source: "a", Cause: "not_polled", FromMS: 1, UntilMS: 9, AnnouncedMS: now}}
+			s.Sources[0].Backfill.Recovered = []status.Recovered{{MS: now, Cause: "not_polled", FromMS: 1, UntilMS: 9, Values: 3}}
+		}, "problem Yes Not all: Gaps were filled from history, perhaps not wholly", "gave back 3 values"},
+		{func(s S) {
+			s.Gaps = []status.Gap{{Source: "a", Cause: "not_polled", FromMS: 1, UntilMS: 9, AnnouncedMS: now}}
+			s.Sources[0].Backfill.Recovered = []status.Recovered{{MS: now, Cause: "not_polled", FromMS: 5, UntilMS: 9, Values: 3}}
+		}, "problem Yes Not all: Values were lost in the last hour", "gave back 3 values"},
 		{func(s S) { s.Spool.Rejected = 1 }, "warning Yes Yes: The broker rejected 1 message", "uabridge spool retry"},
 		{func(s S) { s.Spool.Unreadable = 2 }, "warning Yes Yes: 2 notifications couldn't be decoded", "set aside"},
 		{func(s S) { s.Config.Problem = "line 3" }, "warning Yes Yes: The changed configuration was refused", "line 3"},

@@ -16,7 +16,7 @@ const causes = {
   subscription_lost: "The server restarted, or the bridge was away too long.",
   message_lost: "The server couldn't send a notification again, or a machine's counter skipped numbers.",
   not_polled: "A tag that is polled wasn't read in time.",
-  server_overflow: "A tag changed faster than the server's queue could hold.",
+  server_overflow: "The server's queue overflowed: the bridge was away too long, or a tag changed too fast.",
   not_polled: "Reads of polled tags were missed.",
   undecodable: "The server sent something that couldn't be read.",
   spool_full: "The oldest values were deleted from the spool.",
