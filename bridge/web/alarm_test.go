@@ -50,7 +50,7 @@ func TestPageShowsSpansGapsAndWhatWasRecovered(t *testing.T) {
 		{MS: now, Cause: gap.Cause, FromMS: gap.FromMS + minute, UntilMS: gap.UntilMS, Values: 1234},
 	}}
 	b := openPlant(t, p)
-	b.see("#gaps", "1 not announced yet", "wasn't read in time", "counter skipped numbers")
+	b.see("#gaps", "1 not announced yet", "polled tags were missed", "counter skipped numbers")
 	b.see("#gaps tbody tr:last-child", "for 2 min 59 s", "first, second, third, fourth", "Not yet",
 		"by the clock of line1, which is 60 min ahead", "1,234 values recovered")
 	b.await(`/from .*\d UTC.*\s+until .*\d UTC/.test(document.querySelector("#gaps tbody tr:last-child").innerText)`, "true")

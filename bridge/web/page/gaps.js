@@ -15,7 +15,6 @@ const EVERY_SOURCE = "all sources";
 const causes = {
   subscription_lost: "The server restarted, or the bridge was away too long.",
   message_lost: "The server couldn't send a notification again, or a machine's counter skipped numbers.",
-  not_polled: "A tag that is polled wasn't read in time.",
   server_overflow: "The server's queue overflowed: the bridge was away too long, or a tag changed too fast.",
   not_polled: "Reads of polled tags were missed.",
   undecodable: "The server sent something that couldn't be read.",
