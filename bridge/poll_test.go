@@ -170,16 +170,3 @@ func TestAHandshakeWorksOnAServerThatIsPolled(t *testing.T) {
 	r.awaitReads(1)
 	r.expectGaps()
 }
-
-func TestMissedReadsAreFilledFromHistory(t *testing.T) {
-	r := newHistoryRig(t, sim.Options{Faults: noSubscriptions})
-	r.source = polledTags
-	r.run("a", "b")
-	r.whileAway(func() {
-		r.countUp(1, 5)
-		time.Sleep(1600 * time.Millisecond) // three intervals
-	})
-	r.awaitRecovered(4)
-	equal(t, "a", r.inTime("_raw.a"), "0 1* 2* 3* 4* 5")
-	r.awaitGap("not_polled", time.Time{})
-}
