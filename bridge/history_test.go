@@ -257,7 +257,7 @@ func TestOnlyTheEndOfALongGapIsReadAndNothingWithoutSourceTimes(t *testing.T) {
 		r.await("the gap", func() bool { return len(r.gaps()) == i+2 })
 		until := r.gaps()[i+1].UntilMS + 500
 		s := r.awaitSource("the time after the gap", func(s status.Source) bool { return s.CompleteUntilMS > until })
-		equal(t, setting, []int{s.Backfill.Tags, int(r.plant.Stats().Requests["HistoryRead"] - asked)}, []int{0, 0})
+		equal(t, setting, []int{s.Backfill.Tags, r.plant.Stats().Requests["HistoryRead"] - asked}, []int{0, 0})
 	}
 }
 

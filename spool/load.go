@@ -49,7 +49,7 @@ func (s *Spool) load() error {
 	s.values.publish(0)
 	s.cursors.publish()
 	s.topics.stored, s.room.unfreed = len(s.topics.rows), true
-	s.outbox.synced, s.outbox.settled = s.outbox.last, s.readers[0].sent.ticket
+	s.outbox.synced, s.outbox.sent = s.outbox.last, s.readers[0].sent.ticket
 	s.exposure = exposure{earlier: extent{witness.From, witness.Until, witness.From != 0 || witness.Until != 0}, boundary: s.values.head.batch}
 	for _, r := range s.readers {
 		r.skipEmptyBatches()

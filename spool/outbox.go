@@ -20,7 +20,7 @@ type outbox struct {
 	synced  uint64     // the last ticket that readers may see
 
 	// For WaitSent, which goes by the first reader.
-	settled uint64 // messages up to this ticket are confirmed or refused
+	sent    uint64 // messages up to this ticket are confirmed or refused
 	refused map[uint64]bool
 }
 
@@ -153,10 +153,10 @@ func (q queued) gap(cause string) Gap {
 	return gap
 }
 
-// settle needs mu.
-func (s *Spool) settle(through uint64) {
-	if through > s.outbox.settled {
-		s.outbox.settled = through
+// markSent needs mu.
+func (s *Spool) markSent(through uint64) {
+	if through > s.outbox.sent {
+		s.outbox.sent = through
 		s.broadcast()
 	}
 }
@@ -167,7 +167,7 @@ func (s *Spool) WaitSent(ctx context.Context, ticket uint64) error {
 	var refused bool
 	err := s.await(ctx, func() bool {
 		refused = s.outbox.refused[ticket]
-		return s.outbox.settled >= ticket
+		return s.outbox.sent >= ticket
 	})
 	if err == nil && refused {
 		return ErrRejected
@@ -178,7 +178,7 @@ func (s *Spool) WaitSent(ctx context.Context, ticket uint64) error {
 // refuseMissing keeps WaitSent from taking a message that damage took for
 // sent. It needs mu.
 func (o *outbox) refuseMissing(present []uint64) {
-	for ticket := o.settled + 1; ticket <= o.last; ticket++ {
+	for ticket := o.sent + 1; ticket <= o.last; ticket++ {
 		if _, ok := slices.BinarySearch(present, ticket); !ok {
 			o.refused[ticket] = true
 		}

@@ -95,15 +95,15 @@ func (r *Reader) ConfirmUrgent(ctx context.Context, c Confirmation) error {
 	if n := max(c.Count-len(u.Gaps), 0); n < len(u.Messages) {
 		u.items, u.messages = u.items[:u.messages[n]], u.messages[:n]
 	}
-	settle := func() {
+	wakeWaiters := func() {
 		if r == s.readers[0] {
-			s.settle(r.sent.ticket)
+			s.markSent(r.sent.ticket)
 		}
 	}
 	if len(reasons) == 0 { // a machine is waiting, and needs no sync for this
 		s.mu.Lock()
 		r.passUrgent(u)
-		settle()
+		wakeWaiters()
 		s.mu.Unlock()
 		return s.change(ctx, func(t *transaction) { t.force = t.force || len(u.items) > 0 })
 	}
@@ -114,7 +114,7 @@ func (r *Reader) ConfirmUrgent(ctx context.Context, c Confirmation) error {
 	if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		settle()
+		wakeWaiters()
 	}
 	return err
 }

@@ -23,7 +23,7 @@ type writer struct {
 
 	// mu guards all below, and the spool's tables. It is never held during I/O.
 	mu          sync.Mutex
-	changed     chan struct{} // closed and replaced when a commit ends or a ticket is settled
+	changed     chan struct{} // closed and replaced when a commit ends or a message is sent
 	requests    []*request
 	commitStart time.Time // zero between commits
 	commitKeys  []string  // that commit's watched keys

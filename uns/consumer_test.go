@@ -64,11 +64,11 @@ func TestAFailingMessageHoldsUpItsOwnKeyAlone(t *testing.T) {
 	kafka := unstest.StartBroker(t, broker.Options{})
 	unstest.Publish(t, kafka.Options(), "a1=1", "a2=2", "b1=3", "a3=4")
 	var got unstest.Deliveries
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	c := got.Consumer(kafka.Options())
 	c.Key = func(m uns.Message) string { return m.Topic[:1] }
 	c.Handle = func(_ context.Context, m uns.Message) error {
-		if m.Topic == "a1" && !mended.Load() {
+		if m.Topic == "a1" && !fixed.Load() {
 			return errors.New("the MES is down")
 		}
 		return got.Visit(m)
@@ -80,7 +80,7 @@ func TestAFailingMessageHoldsUpItsOwnKeyAlone(t *testing.T) {
 	waitForCommit(t, kafka, 0)
 	unstest.Run(t, c)
 	wait.Until(t, "b1 again", func() bool { return len(got.All()) == 2 })
-	mended.Store(true)
+	fixed.Store(true)
 	waitForCommit(t, kafka, 4)
 	unstest.WantMessages(t, got.All(), "b1=3", "b1=3", "a1=1", "a2=2", "a3=4")
 	wait.Until(t, "the problem's end", func() bool { return got.Progress().Problem == "" })

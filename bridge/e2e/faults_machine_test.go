@@ -146,7 +146,7 @@ func (m *machine) mayLose(cause string) (end func()) {
 	return func() { m.addWindow(cause, from) }
 }
 
-// mayHaveEvicted allows the backlog to have given way, however old it was.
+// mayHaveEvicted allows the backlog to have been deleted, however old it was.
 func (m *machine) mayHaveEvicted() { m.addWindow("spool_full", -1) }
 
 func (m *machine) addWindow(cause string, from int) {

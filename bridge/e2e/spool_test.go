@@ -106,9 +106,9 @@ func retryRejected(t *testing.T, running bool) {
 	}
 
 	b.Stop()
-	kafka, mended := site(nil)
+	kafka, fixed := site(nil)
 	follow(t, p.checker, kafka.Options())
-	if b.Configure(mended); running {
+	if b.Configure(fixed); running {
 		b.Start()
 	}
 	if out := succeed(t, b, "spool", "retry"); out != "Rejected messages queued again: 1\n" {
@@ -139,7 +139,7 @@ func TestTheSpoolCommandsMakeNoSpoolWhereThereIsNone(t *testing.T) {
 	}
 }
 
-func TestAFlippedBitInTheSpoolIsMendedUnaidedAndAnnounced(t *testing.T) {
+func TestAFlippedBitInTheSpoolIsRepairedUnaidedAndAnnounced(t *testing.T) {
 	t.Parallel()
 	p, kafka, yaml := startSite(t)
 	kafka.Cut()

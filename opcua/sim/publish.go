@@ -26,8 +26,8 @@ type message struct {
 	changes []byte // the body of its DataChangeNotification, which comes last
 }
 
-// A farewell tells a session that one of its subscriptions is gone.
-type farewell struct {
+// A statusChange tells a session that one of its subscriptions is gone.
+type statusChange struct {
 	subscription, sequence uint32
 	status                 ua.StatusCode
 }
@@ -78,8 +78,8 @@ func (session *session) takeRequest() publishRequest {
 	return oldest
 }
 
-func (s *Server) bidFarewell(sub *subscription, status ua.StatusCode) {
-	sub.session.farewells = append(sub.session.farewells, farewell{sub.id, sub.sequence, status})
+func (s *Server) sendStatusChange(sub *subscription, status ua.StatusCode) {
+	sub.session.statusChanges = append(sub.session.statusChanges, statusChange{sub.id, sub.sequence, status})
 	s.dispatch(sub.session)
 }
 
@@ -87,9 +87,9 @@ func (s *Server) bidFarewell(sub *subscription, status ua.StatusCode) {
 func (s *Server) dispatch(session *session) {
 	for len(session.waiting) > 0 {
 		switch sub := session.firstDue(); {
-		case len(session.farewells) > 0:
-			f := session.farewells[0]
-			session.farewells = session.farewells[1:]
+		case len(session.statusChanges) > 0:
+			f := session.statusChanges[0]
+			session.statusChanges = session.statusChanges[1:]
 			change := ua.NewExtensionObject(&ua.StatusChangeNotification{Status: f.status, DiagnosticInfo: &ua.DiagnosticInfo{}})
 			s.respond(session, &ua.PublishResponse{SubscriptionID: f.subscription, NotificationMessage: s.newMessage(f.sequence, change)}, nil)
 		case len(session.subscriptions) == 0:

@@ -31,7 +31,7 @@ type session struct {
 
 	subscriptions []*subscription
 	waiting       []publishRequest // oldest first
-	farewells     []farewell
+	statusChanges []statusChange
 	historyPoints map[string]wire.Time // where each continuation point of a HistoryRead goes on
 	pages         map[string]page      // by continuation point
 }

@@ -131,7 +131,7 @@ func (s *Server) ExpireSubscriptions() {
 
 func (s *Server) expire(sub *subscription) {
 	s.deleteSubscription(sub)
-	s.bidFarewell(sub, ua.StatusBadTimeout)
+	s.sendStatusChange(sub, ua.StatusBadTimeout)
 }
 
 func (s *Server) transferSubscriptions(c *call, r *ua.TransferSubscriptionsRequest) ua.Response {
@@ -169,7 +169,7 @@ func (session *session) mayInherit(from *session) bool {
 func (s *Server) transfer(sub *subscription, to *session, initialValues bool) {
 	s.stats.Transfers++
 	sub.leaveSession()
-	s.bidFarewell(sub, ua.StatusGoodSubscriptionTransferred)
+	s.sendStatusChange(sub, ua.StatusGoodSubscriptionTransferred)
 	sub.session, sub.unattended, sub.silenced = to, 0, s.faults.Transfer == TransferSilent
 	to.subscriptions = append(to.subscriptions, sub)
 	for _, it := range sub.items {

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/uabridge/uabridge/internal/cable"
 	"github.com/uabridge/uabridge/internal/wait"
 	"github.com/uabridge/uabridge/spool"
@@ -55,7 +53,7 @@ func TestWhatABrokerLosesComesAgainAlsoOverAPowerCut(t *testing.T) {
 	r.start()
 	wait.Until(t, "the records", func() bool { return positions() == before })
 	r.awaitComplete()
-	r.checkClaims(3, 0)
+	r.checkClaims(3)
 	equal(t, "gaps", len(on(r.log(), "._gap.")), 0)
 }
 
@@ -73,7 +71,7 @@ func TestWhatTheSpoolNoLongerHasOfALossIsAGapAndCurrentValuesReturn(t *testing.T
 	r.start()
 	wait.Until(t, "the copies", func() bool { return distinct(on(r.log(), "._raw.")) == 3 })
 	r.awaitComplete()
-	r.checkClaims(3, 0)
+	r.checkClaims(3)
 	log := r.log()
 	equal(t, "gap", on(log, "._gap.")[0].Topic, "umh.v1.acme.line1._gap.broker_lost")
 	equal(t, "values that are no copies", len(withoutCopies(on(log, "._raw."))), 0)
@@ -97,7 +95,8 @@ func TestABrokerThatRefusesWritesIsNotConnectedUntilItTakesThem(t *testing.T) {
 	r := newRig(t, broker.Options{})
 	r.start()
 	r.deliverTicks(1)
-	r.broker.RefuseWrites(kerr.NotEnoughReplicas.Code, 8)
+	const notEnoughReplicas = 19
+	r.broker.RefuseWrites(notEnoughReplicas, 8)
 	r.tick(3)
 	wait.Until(t, "the refusal shows", func() bool { link, _ := r.Status(); return !link.Connected && link.Problem != "" })
 	r.awaitDrained()

@@ -66,7 +66,7 @@ func TestHeartbeatsAndAlarmsOvertakeABacklogAndClaimOnlyWhatIsThere(t *testing.T
 	r.maxRate = 0
 	r.start()
 	r.awaitComplete()
-	r.checkClaims(300, 0)
+	r.checkClaims(300)
 	equal(t, "alarms", distinct(on(r.log(), "._event.")), 1)
 }
 
@@ -80,7 +80,7 @@ func TestAHeartbeatFollowsTheGapsThatItCountsOn(t *testing.T) {
 	}
 	r.start()
 	r.awaitComplete()
-	r.checkClaims(1, 0)
+	r.checkClaims(1)
 }
 
 func TestHeartbeatsNeedNoWriteAndGoOnWithAFullDisk(t *testing.T) {

@@ -177,15 +177,15 @@ func (r *rig) awaitBeat(what string, wanted func(uns.Heartbeat) bool) (beat uns.
 	return beat
 }
 
-func (r *rig) awaitComplete() uns.Heartbeat {
+func (r *rig) awaitComplete() {
 	r.t.Helper()
-	return r.awaitBeat("a heartbeat that covers all", func(b uns.Heartbeat) bool {
+	r.awaitBeat("a heartbeat that covers all", func(b uns.Heartbeat) bool {
 		return b.CompleteUntilMS != nil && *b.CompleteUntilMS == epochMS+r.ticks
 	})
 }
 
-// checkClaims holds each heartbeat from an offset on to what the broker had before it.
-func (r *rig) checkClaims(tags int, from int64) {
+// checkClaims holds each heartbeat to what the broker had before it.
+func (r *rig) checkClaims(tags int) {
 	r.t.Helper()
 	var gaps []uns.Gap
 	have := map[int64]map[string]bool{}
@@ -201,7 +201,7 @@ func (r *rig) checkClaims(tags int, from int64) {
 			gaps = append(gaps, decode[uns.Gap](r.t, m))
 		case "_heartbeat":
 			beat := decode[uns.Heartbeat](r.t, m)
-			if beat.CompleteFromMS == nil || m.Offset < from {
+			if beat.CompleteFromMS == nil {
 				continue
 			}
 			for ms := *beat.CompleteFromMS; ms <= *beat.CompleteUntilMS; ms++ {

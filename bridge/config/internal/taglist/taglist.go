@@ -148,7 +148,7 @@ func (l *List) Notes() (notes []string) {
 	return notes
 }
 
-// rejoin mends a node id that was typed without quotes into a file with semicolons.
+// rejoin repairs a node id that was typed without quotes into a file with semicolons.
 func (l *List) rejoin(row table.Row) ([]string, error) {
 	cells := row.Cells
 	for i := 0; l.Separator == ';' && i < min(len(l.columns), len(cells)-1); i++ {
