@@ -18,6 +18,9 @@ const (
 	lagPlay, lagError = 3000, 5000
 	// changingFor is how long after its last change a tag's lag counts.
 	changingFor = 5 * time.Minute
+	// queueDelay is how long a busy server may take from a value's timestamp to its queue, just once
+	// and so with no lag to show it.
+	queueDelay = 100
 	// maxGapSpans bounds the spans that one gap is announced as.
 	maxGapSpans = 8
 )
@@ -127,6 +130,7 @@ func (in *Ingest) addGap(c *commit, gap opcua.Gap) {
 		}
 		concerned = slices.Collect(maps.Values(in.tags))
 	}
+	gap.FromMS, gap.LengthMS = gap.FromMS-queueDelay, gap.LengthMS+queueDelay
 	spans := in.ownSpans(gap, concerned)
 	if in.mayHaveHistory(concerned) {
 		in.plan.AddGap(gap, spans)

@@ -61,6 +61,7 @@ type Stream struct {
 
 	update      Update
 	cursorSaved time.Time
+	keepFailed  bool // the store then starts again from its disk, and takes nothing more from this stream
 	gatherUntil time.Time
 	completeMS  int64             // of the last verdict that the store was given
 	decoders    []*reader.Decoder // one a notification of the update, as each reuses its buffers
@@ -176,6 +177,7 @@ func (s *Stream) keep(ctx context.Context) error {
 	s.offerCursor()
 	if !s.update.Empty() || verdict.CompleteMS != s.completeMS || s.update.Wants != nil {
 		if err := s.store.Keep(ctx, &s.update); err != nil {
+			s.keepFailed = true
 			return err
 		}
 	}
@@ -208,7 +210,7 @@ func (s *Stream) post() error {
 // earlier than it must, and the gaps that were waiting to be merged. After a failure the next
 // connection has what was stored before, and so announces no less.
 func (s *Stream) noteLastContact(ctx context.Context) {
-	if !s.update.Empty() || !s.hasMarks() {
+	if s.keepFailed || !s.update.Empty() || !s.hasMarks() {
 		return // the cursors have passed values that weren't kept
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
