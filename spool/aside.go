@@ -46,9 +46,13 @@ func (r *Reader) setValuesAside(t *transaction, values []Stored, reasons map[int
 func (r *Reader) setUrgentAside(t *transaction, u Urgent, reasons map[int]string) {
 	s := r.spool
 	for _, i := range slices.Sorted(maps.Keys(reasons)) {
-		if i < len(u.Gaps) { // no gap for a gap: that would never end
+		if i < len(u.Gaps) {
 			s.aside.rejected.push(t, r.asideRecord(t.stamp.wall, reasons[i], asideGap).gap(u.Gaps[i]))
 			s.log.Error().Str("cause", u.Gaps[i].Cause).Str("reason", reasons[i]).Msg("the broker rejected a gap; it is set aside")
+			if short := u.Gaps[i]; short.Tags != nil { // heartbeats count on it, and only its tags can make it too large
+				short.Tags = nil
+				r.addGap(short)
+			}
 			continue
 		}
 		it, to := u.items[u.messages[i-len(u.Gaps)]], &s.aside.rejected

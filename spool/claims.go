@@ -112,8 +112,9 @@ func (r *Reader) Complete(name string) Span {
 	c := r.claims.of(name)
 	c.catchUp(cursor.claim, r.mark)
 	span := c.passed.Span
-	if span.From == c.before.From && c.before != (Span{}) {
-		span.From = c.before.Until + 1
+	// A backlog can bring spans from before that one, which went to the other broker just as well.
+	if c.before != (Span{}) && (span.From == c.before.From || span.From != cursor.From) {
+		span.From = max(span.From, c.before.Until+1)
 	}
 	if span.From > span.Until {
 		return Span{}

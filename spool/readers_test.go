@@ -74,6 +74,26 @@ func TestADeadSecondReaderNeverStopsARecord(t *testing.T) {
 	equal(t, "the main reader's gaps", len(s.RecentGaps()), 0)
 }
 
+func TestANewBrokerIsToldOfNoSpanThatBeganAtTheOldOne(t *testing.T) {
+	s := open(t, spooltest.NewDisk(), 0)
+	id, r := register(s, 1)[0], mainReader(s)
+	step := func(ms int64, complete spool.Span) {
+		commit(t, s, spool.Commit{Cursor: spool.Cursor{Name: "line0", Complete: complete}, Entries: []spool.Entry{{Topic: id, Time: ms, Data: []byte("1")}}})
+	}
+	passOne := func() {
+		_, err := r.Next(t.Context(), 1)
+		must(t, err)
+		must(t, r.Confirm(t.Context(), spool.Confirmation{Count: 1}))
+	}
+	step(10, spool.Span{From: 1, Until: 10})
+	passOne()
+	step(20, spool.Span{From: 1, Until: 20})
+	step(30, spool.Span{From: 25, Until: 30})
+	must(t, r.Resend(t.Context(), spool.Resend{New: true}))
+	passOne()
+	equal(t, "complete", r.Complete("line0"), spool.Span{})
+}
+
 func TestANewReaderStartsWithTheCurrentValuesAndClaimsNoMore(t *testing.T) {
 	disk := spooltest.NewDisk()
 	s := open(t, disk, 0)

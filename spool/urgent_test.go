@@ -91,6 +91,15 @@ func TestAFullUrgentQueueRefusesAndIsNeverEvicted(t *testing.T) {
 	commit(t, s, c)
 }
 
+func TestARejectedGapGoesAgainForAllTags(t *testing.T) {
+	s := open(t, spooltest.NewDisk(), 0)
+	commit(t, s, spool.Commit{Gaps: []spool.Gap{{Source: "s", Cause: "server_overflow", From: 1, Until: 2, Tags: []string{"a"}}}})
+	confirmUrgent(t, mainReader(s), nextUrgent(t, s), spool.Rejection{Reason: "too large"})
+	gaps, _ := drainUrgent(t, s)
+	equal(t, "gaps", len(gaps), 1)
+	equal(t, "its span and tags", fmt.Sprint(gaps[0].From, gaps[0].Until, gaps[0].Tags), "1 2 []")
+}
+
 func TestRejectedMessagesAndGapsAreSetAsideAndRetried(t *testing.T) {
 	disk := spooltest.NewDisk()
 	s := open(t, disk, 0)

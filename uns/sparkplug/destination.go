@@ -40,10 +40,11 @@ type Destination struct {
 	start sync.Once
 
 	// turn is held for a whole round, and guards these.
-	turn       mqttlink.Turn
-	permitted  bool      // the broker is known to let this user publish under spBv1.0/
-	showAfter  time.Time // of present values
-	wentBackAt time.Time // for no other reason than a new connection
+	turn             mqttlink.Turn
+	permitted        bool      // the broker is known to let this user publish under spBv1.0/
+	devicesPermitted bool      // and on the devices' topics, which are a level deeper
+	showAfter        time.Time // of present values
+	wentBackAt       time.Time // for no other reason than a new connection
 
 	mu   sync.Mutex // Add needs it too, so it is never held during I/O
 	node node
@@ -56,6 +57,7 @@ type Destination struct {
 func New(o Options) *Destination {
 	d := &Destination{link: mqttlink.New(o.Broker), turn: mqttlink.NewTurn()}
 	d.hosts.wake, d.hosts.pace = make(chan struct{}, 1), slowestPace
+	d.hosts.to = o.Broker.Address + "/" + o.Group + "/" + o.Node
 	if o.PrimaryHost != "" {
 		d.hosts.primary = stateTopic(o.PrimaryHost)
 	}

@@ -39,6 +39,7 @@ const maxRefusals = 100
 // reading goroutine writes to it, so it is never locked during I/O.
 type hosts struct {
 	primary string        // its STATE topic; "" if there is none
+	to      string        // the broker, group and node
 	wake    chan struct{} // there is news
 
 	mu sync.Mutex
@@ -52,16 +53,18 @@ type hosts struct {
 	onlineMS  int64     // the timestamp of the last online STATE
 	ignoredAt time.Time // when an older online STATE first came
 	news      news
-	birthSeen bool // our own NBIRTH has come back
-	pace      int
-	pacedAt   time.Time
+	// Our own NBIRTH and a DBIRTH have come back.
+	birthSeen, deviceBirthSeen bool
+	pace                       int
+	pacedAt                    time.Time
 }
 
 // stored is the Destination's State.
 type stored struct {
-	NextBDSeq uint8 `json:"next_bd_seq"`
-	HeardMS   int64 `json:"heard_ms"` // when the broker last answered a node that was born
-	OwedMS    int64 `json:"owed_ms"`  // what was confirmed from then on has to go again; 0 for nothing
+	To        string `json:"to"`
+	NextBDSeq uint8  `json:"next_bd_seq"`
+	HeardMS   int64  `json:"heard_ms"` // when the broker last answered a node that was born
+	OwedMS    int64  `json:"owed_ms"`  // what was confirmed from then on has to go again; 0 for nothing
 }
 
 // news is what the next round has to act on.
@@ -77,7 +80,7 @@ type write struct {
 }
 
 func (s stored) encode() []byte {
-	state, _ := json.Marshal(s) // numbers can't fail
+	state, _ := json.Marshal(s) // numbers and strings can't fail
 	return state
 }
 
@@ -91,10 +94,16 @@ func (h *hosts) doubt(reach time.Duration) {
 func (h *hosts) resume(state []byte) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.pending = nil; !h.resumed && json.Unmarshal(state, &h.stored) == nil {
+	h.pending = nil
+	switch {
+	case h.resumed || json.Unmarshal(state, &h.stored) != nil:
+	case h.To != h.to:
+		h.stored = stored{To: h.to, NextBDSeq: h.NextBDSeq}
+		h.pending = &uns.Resend{New: true, State: h.encode(), Reason: "the Sparkplug broker, group or node is another one now"}
+	default:
 		h.doubt(afterHostLoss) // nobody has watched the host meanwhile
 	}
-	h.resumed = true
+	h.To, h.resumed = h.to, true
 }
 
 func (h *hosts) state() []byte {
@@ -150,6 +159,8 @@ func (h *hosts) receive(p *packets.Publish, log func(problem string)) {
 		return
 	case levels[2] == "NBIRTH":
 		h.birthSeen = true
+	case levels[2] == "DBIRTH":
+		h.deviceBirthSeen = true
 	default:
 		commands, err := decodeCommands(p.Payload)
 		if err != nil {

@@ -178,6 +178,38 @@ func TestAUserWhoMayNotPublishConfirmsNothing(t *testing.T) {
 	}
 }
 
+func TestAUserWhoMayNotPublishForDevicesConfirmsNothing(t *testing.T) {
+	r := newRig(t, "", mqtttest.Options{})
+	r.broker.SetJudge(func(m mqtttest.Message) (v mqtttest.Verdict) {
+		if strings.HasSuffix(m.Topic, "/line1") {
+			v.Code = 0x87
+		}
+		return v
+	})
+	var problems string
+	for range 3 {
+		receipt, err := r.try(r.value("a", 10, "1"))
+		if problems += fmt.Sprintln(err); receipt.Done != 0 {
+			t.Fatalf("confirmed after %s", problems)
+		}
+	}
+	if !strings.Contains(problems, "DBIRTH/n/line1: not authorized") {
+		t.Fatal(problems)
+	}
+}
+
+func TestAnotherBrokerIsNewToTheSpool(t *testing.T) {
+	r := newRig(t, "", mqtttest.Options{})
+	if _, err := r.try(r.value("a", 10, "1")); err != nil {
+		t.Fatal(err)
+	}
+	r.broker = mqtttest.Start(t, mqtttest.Options{})
+	r.restart("", r.State())
+	if receipt, _ := r.try(r.value("a", 20, "2")); receipt.Done != 0 || len(r.resends) != 1 || !r.resends[0].New {
+		t.Fatalf("got %+v and %+v", receipt, r.resends)
+	}
+}
+
 func TestMessagesKeepToTheBrokersSize(t *testing.T) {
 	r := newRig(t, "", mqtttest.Options{MaxPacket: 2000})
 	messages := []*uns.Outgoing{r.value("text", 1, `"`+strings.Repeat("x", 3000)+`"`)}

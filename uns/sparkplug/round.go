@@ -28,12 +28,14 @@ type node struct {
 	group, id string
 	plant     Plant
 
-	born      bool
-	bdSeq     uint8
-	seq       uint8
-	lastAlias uint64
-	refusal   []byte // the last one, as JSON
-	maxPacket int
+	born          bool
+	deviceBorn    bool // a DBIRTH has been sent
+	confirmBirths bool // DBIRTH goes at QoS 1, until the broker has taken one
+	bdSeq         uint8
+	seq           uint8
+	lastAlias     uint64
+	refusal       []byte // the last one, as JSON
+	maxPacket     int
 
 	// The round under way.
 	packets mqttlink.Packets
@@ -68,7 +70,14 @@ func (n *node) topic(verb string, d *device) string {
 // publish adds a message with the next sequence number. metrics are encoded already.
 func (n *node) publish(verb string, d *device, metrics []byte) {
 	n.payload = appendNumber(appendNumber(metrics, payloadTimestamp, uint64(n.now.UnixMilli())), payloadSeq, uint64(n.seq))
-	n.packets.Add([]byte(n.topic(verb, d)), n.payload, nil, 0)
+	var flags mqttlink.Flags
+	if verb == "DBIRTH" {
+		n.deviceBorn = true
+		if n.confirmBirths {
+			flags = mqttlink.Confirmed
+		}
+	}
+	n.packets.Add([]byte(n.topic(verb, d)), n.payload, nil, flags)
 	n.seq++
 }
 

@@ -148,6 +148,9 @@ func (d *Destination) publish(ctx context.Context, conn *mqttlink.Conn, evenIfEm
 	if err == nil && !d.permitted {
 		err = d.provePermission(ctx, conn)
 	}
+	if err == nil && n.deviceBorn && !d.devicesPermitted {
+		err = d.proveDevicePermission(ctx, conn)
+	}
 	if err == nil {
 		d.hosts.locked(func() { d.hosts.HeardMS = time.Now().UnixMilli() })
 	}
@@ -163,8 +166,20 @@ func (d *Destination) provePermission(ctx context.Context, conn *mqttlink.Conn) 
 	if err := d.die(ctx); err != nil {
 		return err
 	}
-	d.permitted = true
+	d.permitted, d.node.confirmBirths = true, true
 	return d.link.Explain(errors.New("connecting again, now that it is clear that this user may publish"))
+}
+
+// proveDevicePermission does the same for the first DBIRTH. If that doesn't come back, the next one goes
+// at QoS 1, which gets an answer.
+func (d *Destination) proveDevicePermission(ctx context.Context, conn *mqttlink.Conn) error {
+	d.devicesPermitted = d.node.confirmBirths || d.await(ctx, conn, &d.hosts.deviceBirthSeen)
+	d.node.confirmBirths = !d.devicesPermitted
+	if d.devicesPermitted {
+		return nil
+	}
+	conn.Close(true)
+	return d.link.Explain(errors.New("connecting again, to ask whether this user may publish for devices"))
 }
 
 // await reports whether one of the hosts' flags is set within echoWait.
@@ -238,7 +253,7 @@ func (d *Destination) connect(ctx context.Context) (*mqttlink.Conn, error) {
 		d.wentBackAt = time.Now()
 		h.locked(func() { h.doubt(afterReconnect) })
 	}
-	n.born, n.maxPacket = false, conn.MaxPacket
+	n.born, n.deviceBorn, n.maxPacket = false, false, conn.MaxPacket
 	d.conn.Store(conn)
 	d.start.Do(func() { go d.serve() })
 	return conn, nil
@@ -256,6 +271,9 @@ func (d *Destination) subscribe(ctx context.Context, conn *mqttlink.Conn) error 
 	}
 	if !d.permitted {
 		_ = conn.Subscribe(ctx, n.topic("NBIRTH", nil), 0) // provePermission can do without
+	}
+	if !d.devicesPermitted {
+		_ = conn.Subscribe(ctx, n.topic("DBIRTH", nil)+"/+", 0)
 	}
 	if h.primary != "" {
 		d.await(ctx, conn, &h.stateSeen)

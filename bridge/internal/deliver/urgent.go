@@ -76,7 +76,7 @@ func (u *urgentSender) sendUrgent(ctx context.Context) (moreGaps bool, err error
 		u.link.noteGaps(urgent.Gaps[:min(c.Count, len(urgent.Gaps))])
 		err = u.confirm(ctx, c)
 	}
-	return urgent.MoreGaps || c.Count < len(urgent.Gaps), cmp.Or(err, failure)
+	return urgent.MoreGaps || c.Count < len(urgent.Gaps) || len(c.Rejected) > 0, cmp.Or(err, failure)
 }
 
 func (u *urgentSender) confirm(ctx context.Context, c spool.Confirmation) error {
