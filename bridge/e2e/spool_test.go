@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -156,7 +157,7 @@ func TestAFlippedBitInTheSpoolIsRepairedUnaidedAndAnnounced(t *testing.T) {
 	must(t, err)
 	data, err := os.ReadFile(logs[len(logs)-1])
 	must(t, err)
-	data[len(data)*3/4] ^= 1
+	data[len(bytes.TrimRight(data, "\x00"))*3/4] ^= 1 // zeros are written ahead of the log's end
 	must(t, os.WriteFile(logs[len(logs)-1], data, 0o600))
 
 	p.checker.Allow("spool_damaged", time.Time{}, time.Time{})

@@ -14,7 +14,13 @@ import (
 func TestGopcuasClientGetsEveryChangeInOrder(t *testing.T) {
 	s := start(t, Options{MaxNotifications: 70})
 	arrivals := make(chan *opcua.PublishNotificationData, 100)
-	sub := must(must(connect(t, s)).Subscribe(t.Context(), &opcua.SubscriptionParameters{Interval: 10 * time.Millisecond}, arrivals))
+	client := must(connect(t, s))
+	var sub *opcua.Subscription
+	// If gopcua's loop starts late, it takes its first pause after our resume. Another subscription wakes it.
+	wait.Until(t, "gopcua publishes", func() bool {
+		sub = must(client.Subscribe(t.Context(), &opcua.SubscriptionParameters{Interval: 10 * time.Millisecond}, arrivals))
+		return s.Stats().Requests["Publish"] > 0
+	})
 	must(sub.Monitor(t.Context(), ua.TimestampsToReturnBoth, watch(plant("N"), 1001, nil)))
 	countTo(t, s, 1, 1000)
 	for want := int64(0); want <= 1000; {
