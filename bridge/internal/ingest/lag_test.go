@@ -41,6 +41,6 @@ func TestTheClockOfATagThatRarelyChangesIsKnownAfterARestart(t *testing.T) {
 	keep("_raw.rare", back-lag-5000, 0, back, opcua.Gap{Cause: opcua.SubscriptionLost, FromMS: stop, UntilMS: back, LengthMS: back - stop, Keys: []string{"_raw.rare"}})
 	const lost = stop + 1000 - lag
 	if gaps := sp.RecentGaps(); !slices.ContainsFunc(gaps, func(g spool.Gap) bool { return g.From <= lost && lost <= g.Until }) {
-		t.Errorf("%d is in none of %+v", lost, gaps)
+		t.Errorf("%d is in none of %+v", int64(lost), gaps)
 	}
 }
