@@ -241,11 +241,11 @@ func TestALiveValueNeverLandsOnAMillisecondThatHistoryUsed(t *testing.T) {
 
 func TestOnlyTheEndOfALongGapIsReadAndNothingWithoutSourceTimes(t *testing.T) {
 	r := newHistoryRig(t, sim.Options{})
-	r.source += ", backfill: 5s"
+	r.source += ", backfill: 10m"
 	r.run("a")
 	r.whileAway(func() {
 		r.countUp(1, 2)
-		time.Sleep(5100 * time.Millisecond)
+		r.plant.SetFaults(sim.Faults{ClockSkew: time.Hour}) // as if the bridge had been off for so long
 		r.countUp(3, 4)
 	})
 	r.awaitRecovered(1)

@@ -27,14 +27,19 @@ func free(t *testing.T, disk *spooltest.Disk) int64 {
 	return int64(usage.AvailBytes)
 }
 
-func TestTheOldestAreDeletedAtMaxSizeWithATrueGap(t *testing.T) {
+func TestTheOldestAreDeletedAtMaxSizeWithATrueGap(t *testing.T) { synctest.Test(t, overfill) }
+
+func overfill(t *testing.T) {
 	const ticks = 300
 	disk := spooltest.NewDisk()
 	s := open(t, disk, 16*mebibyte)
 	ids := register(s, 100)
 	fill(t, s, ids, 0, 1, 1000)
 	_, out := next(t, s, 1)
-	fill(t, s, ids, 1, ticks, 1000)
+	for tick := 1; tick < ticks; tick++ {
+		fill(t, s, ids, tick, tick+1, 1000)
+		synctest.Wait() // logs that wait for a flush take room, the more the slower the machine is
+	}
 	wait.Until(t, "the files fit", func() bool {
 		size := 0
 		for _, path := range files(disk, dbDir, "") {

@@ -175,7 +175,9 @@ func (m *machine) allowLosses(brokerForgot time.Time) {
 	// A starved machine is a fault too: it shows as a time without acknowledgements.
 	for i := 1; i < len(m.acks) && m.kind.weakness == "server_overflow"; i++ {
 		if m.acks[i].Sub(m.acks[i-1]) > 3*plantStep {
-			m.checker.Allow(m.kind.weakness, m.acks[max(i-acksBefore, 0)].Add(-sampling), m.acks[min(i+acksAfter, len(m.acks)-1)])
+			last := min(i+acksAfter, len(m.acks)-1)
+			toCome := time.Duration(i+acksAfter-last) * plantStep // if it starved just before the end
+			m.checker.Allow(m.kind.weakness, m.acks[max(i-acksBefore, 0)].Add(-sampling), m.acks[last].Add(toCome))
 		}
 	}
 }

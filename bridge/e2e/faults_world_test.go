@@ -140,8 +140,8 @@ func (w *world) check() {
 	w.note("the world", "is healed")
 	for i, m := range w.machines {
 		m.awaitRecovery()
-		m.allowLosses(w.brokerForgot)
 		w.stopPlants[i]()
+		m.allowLosses(w.brokerForgot)
 	}
 	var read atomic.Int64
 	background(w.t, func(ctx context.Context) {

@@ -1,3 +1,7 @@
+// With the race detector, the compiler allocates twice to grow a slice.
+
+//go:build !race
+
 package reader
 
 import (
