@@ -272,3 +272,25 @@ func TestASmallServerGetsWhatFitsAndTheRestAreNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestAPowerCutWhileSubscribingAnewCostsNoSecondGap(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	r.run("a")
+	r.plant.SetFaults(sim.Faults{Delay: map[string]time.Duration{"CreateMonitoredItems": time.Second}})
+	asked := make(chan struct{}, 1)
+	r.plant.OnRequest(func(service string) {
+		if service == "CreateMonitoredItems" && len(asked) == 0 {
+			asked <- struct{}{}
+		}
+	})
+	r.plant.ExpireSubscriptions()
+	r.await("the request for the item", func() bool { return len(asked) > 0 })
+	r.powerCut()
+	r.await("the item, whose queue the bridge never learns", func() bool { return r.plant.Stats().Items == 1 })
+	r.plant.SetFaults(sim.Faults{})
+	r.set("a", 1, 2)
+	r.start()
+	r.await("the gap", func() bool { return len(r.gaps()) > 0 })
+	r.pass("a", 3)
+	r.expectGaps("subscription_lost")
+}

@@ -129,6 +129,9 @@ func (l *Ledger) Lose(s *Subscription) {
 	l.state.Unsampled, l.changed = false, true // it may be another server now
 }
 
+// Losing reports whether the gap of a lost subscription is open. Watching ends it.
+func (l *Ledger) Losing() bool { return l.state.Lost != nil }
+
 // Miss notes that the server no longer gives an item of a subscription.
 func (l *Ledger) Miss(s *Subscription, item *Item, key string) {
 	l.miss(s.complete(item.Sampling), key)

@@ -45,7 +45,7 @@ func (s *Stream) checkFirstValues() {
 	}
 	var missing []string
 	for key, r := range s.current {
-		if !r.Signal && (r.sub == nil || r.NodeGone) {
+		if !r.Signal && (!r.live() || r.NodeGone) {
 			missing = append(missing, key)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -81,6 +82,8 @@ type row struct {
 	Unfiltered bool  `json:"unfiltered,omitempty"`
 	NodeGone   bool  `json:"node_gone,omitempty"` // the server has said so, and won't again
 	LostMS     int64 `json:"lost_ms,omitempty"`
+	// InGap says that it was asked for during a gap that lasts until it, or what replaces it, is confirmed.
+	InGap bool `json:"in_gap,omitempty"`
 
 	handle     uint32
 	sub        *subscription // nil: absent from the server
@@ -102,6 +105,9 @@ func (r *row) key() string { return fmt.Sprintf("%s%08x", itemPrefix, r.handle) 
 func (r *row) grant(queue uint32, sampling time.Duration) {
 	r.Queue, r.Sampling = queue, sampling
 	r.ledger.Queue, r.ledger.Sampling = queue, sampling.Milliseconds()
+	if r.InGap = r.InGap && queue == 0; r.InGap {
+		r.ledger.Queue = math.MaxUint32 // its queue is unknown, but can lose nothing outside that gap
+	}
 	if r.Fields != nil {
 		r.ledger.Sampling = 0
 	}
