@@ -22,6 +22,16 @@ func born(t *testing.T, primary string) *rig {
 	return r
 }
 
+// bornIdle runs no rounds of its own until the test starts serve. One between Add and Send would
+// show the present ahead of the batch, which is as right, but another order.
+func bornIdle(t *testing.T) *rig {
+	r := newRig(t, "", mqtttest.Options{})
+	r.start.Do(func() {})
+	r.send(r.value("a", 10, "1"))
+	r.expect("NBIRTH", "DBIRTH/line1 a=1@10", "DDATA/line1 a=1@10~")
+	return r
+}
+
 func TestABirthHasThePresentAndWhatWaitedIsHistorical(t *testing.T) {
 	r := newRig(t, "", mqtttest.Options{})
 	r.send(r.value("oven.heat", 10, "20.1", celsius), r.value("oven.heat", 20, "20.2", celsius))
@@ -58,10 +68,11 @@ func TestAChangedTagListGivesANewBirth(t *testing.T) {
 }
 
 func TestQualityIsShownAndKeptInTheHistory(t *testing.T) {
-	r := born(t, "")
+	r := bornIdle(t)
 	r.send(r.store(uns.KindQuality, "a", 20, `"BadSensorFailure"`))
 	r.expect("DDATA/line1 a=null@20~,Q0", "DDATA/line1 a=null@20,Q0")
 	r.send(r.store(uns.KindQuality, "a", 30, `"Good"`))
+	go r.serve()
 	r.expect("DDATA/line1 a=1@30")
 }
 
@@ -76,11 +87,12 @@ func TestAStructuresQualityCoversItsLeavesAndATagWithoutValueIsBorn(t *testing.T
 }
 
 func TestALostSourceDiesAndItsBacklogStillArrives(t *testing.T) {
-	r := born(t, "")
+	r := bornIdle(t)
 	waiting := r.value("a", 20, "2")
 	r.send(r.store(uns.KindStatus, "connected", 30, "false"))
 	r.expect("DDATA/line1 _status/connected=0@30", "DDEATH/line1")
 	r.send(waiting)
+	go r.serve()
 	r.expect("DBIRTH/line1 a=null@30,Q500", "DDATA/line1 a=2@20~", "DDEATH/line1")
 	r.send(r.store(uns.KindStatus, "connected", 40, "true"))
 	r.expect("DBIRTH/line1 a=2@20")
