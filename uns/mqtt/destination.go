@@ -9,6 +9,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/uabridge/uabridge/internal/turn"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/internal/mqttlink"
 )
@@ -21,14 +22,14 @@ type Options = mqttlink.Options
 type Destination struct {
 	link        *mqttlink.Link
 	witness     witness
-	connecting  mqttlink.Turn
+	connecting  turn.Turn
 	conn        atomic.Pointer[mqttlink.Conn]
 	notRetained atomic.Bool
 }
 
 // New returns a Destination that connects when it has to.
 func New(o Options) *Destination {
-	return &Destination{link: mqttlink.New(o), witness: witness{address: o.Address}, connecting: mqttlink.NewTurn()}
+	return &Destination{link: mqttlink.New(o), witness: witness{address: o.Address}, connecting: turn.New()}
 }
 
 // Resume is part of uns.Destination.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/uabridge/uabridge/internal/turn"
 	"github.com/uabridge/uabridge/uns"
 	"github.com/uabridge/uabridge/uns/internal/mqttlink"
 	"github.com/uabridge/uabridge/uns/mqtt"
@@ -40,7 +41,7 @@ type Destination struct {
 	start sync.Once
 
 	// turn is held for a whole round, and guards these.
-	turn             mqttlink.Turn
+	turn             turn.Turn
 	permitted        bool      // the broker is known to let this user publish under spBv1.0/
 	devicesPermitted bool      // and on the devices' topics, which are a level deeper
 	showAfter        time.Time // of present values
@@ -55,7 +56,7 @@ type Destination struct {
 
 // New returns a Destination that connects when it has to.
 func New(o Options) *Destination {
-	d := &Destination{link: mqttlink.New(o.Broker), turn: mqttlink.NewTurn()}
+	d := &Destination{link: mqttlink.New(o.Broker), turn: turn.New()}
 	d.hosts.wake, d.hosts.pace = make(chan struct{}, 1), slowestPace
 	d.hosts.to = o.Broker.Address + "/" + o.Group + "/" + o.Node
 	if o.PrimaryHost != "" {

@@ -78,10 +78,10 @@ type page struct {
 // browse fills in the answer of each query.
 func (s *Space) browse(ctx context.Context, quota *budget, queries []*query) error {
 	return s.browses.run(len(queries), func(from, to int) (int, error) {
-		if err := s.browsing.acquire(ctx); err != nil {
+		if err := s.browsing.Take(ctx); err != nil {
 			return 0, err
 		}
-		defer s.browsing.release()
+		defer s.browsing.Leave()
 		b := browser{Space: s, quota: quota}
 		defer b.release(ctx)
 		return to - from, b.all(ctx, queries[from:to])

@@ -7,6 +7,7 @@ import (
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
 
+	"github.com/uabridge/uabridge/internal/turn"
 	"github.com/uabridge/uabridge/opcua/internal/dictionary"
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
@@ -19,7 +20,7 @@ const MaxTypes = 20_000
 // catalog holds what is known of a server's data types. All ids in it are local.
 type catalog struct {
 	space *Space
-	lock  lock // guards the rest, also while the server is asked
+	lock  turn.Turn // guards the rest, also while the server is asked
 	quota *budget
 
 	types     map[nodeid.ID]*dataType
@@ -40,7 +41,7 @@ type dataType struct {
 }
 
 func newCatalog(s *Space) *catalog {
-	c := &catalog{space: s, lock: newLock(), quota: newBudget()}
+	c := &catalog{space: s, lock: turn.New(), quota: newBudget()}
 	c.types, c.encodings = standardTypes()
 	c.library.parsed = map[nodeid.ID]*dictionary.Dictionary{}
 	return c
@@ -48,10 +49,10 @@ func newCatalog(s *Space) *catalog {
 
 // dataTypes returns the name and the built-in type of each.
 func (c *catalog) dataTypes(ctx context.Context, ids []nodeid.ID) ([]dataType, error) {
-	if err := c.lock.acquire(ctx); err != nil {
+	if err := c.lock.Take(ctx); err != nil {
 		return nil, err
 	}
-	defer c.lock.release()
+	defer c.lock.Leave()
 	if err := c.learn(ctx, ids, 0); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
 
+	"github.com/uabridge/uabridge/internal/turn"
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
 )
@@ -51,7 +52,7 @@ type Space struct {
 	caller                 Caller
 	state                  atomic.Pointer[state]
 	reads, writes, browses batcher
-	browsing               lock // a session has few continuation points, so one browse runs at a time
+	browsing               turn.Turn // a session has few continuation points, so one browse runs at a time
 	parts                  partChoices
 }
 
@@ -64,7 +65,7 @@ type state struct {
 
 // Load reads a server's namespaces, limits, start time and clock.
 func Load(ctx context.Context, caller Caller) (*Space, error) {
-	s := &Space{caller: caller, browsing: newLock()}
+	s := &Space{caller: caller, browsing: turn.New()}
 	s.state.Store(&state{types: newCatalog(s)})
 	if err := s.Refresh(ctx); err != nil {
 		return nil, err
@@ -248,19 +249,3 @@ func (e *NodeError) Error() string {
 
 // Unwrap returns the status as gopcua's error.
 func (e *NodeError) Unwrap() error { return ua.StatusCode(e.Status) }
-
-// lock is a mutex that a caller can stop waiting for.
-type lock chan struct{}
-
-func newLock() lock { return make(lock, 1) }
-
-func (l lock) acquire(ctx context.Context) error {
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (l lock) release() { <-l }

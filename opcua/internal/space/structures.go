@@ -20,10 +20,10 @@ const memberCost = 192
 // definitions nor its dictionaries describe it in full.
 func (s *Space) Structure(ctx context.Context, encoding nodeid.ID) (*reader.Structure, error) {
 	c := s.state.Load().types
-	if err := c.lock.acquire(ctx); err != nil {
+	if err := c.lock.Take(ctx); err != nil {
 		return nil, err
 	}
-	defer c.lock.release()
+	defer c.lock.Leave()
 	structure, known := c.encodings[encoding]
 	if known || len(c.encodings) >= MaxTypes || c.quota.spend(nodeid.Size(encoding)) != nil {
 		return structure, nil

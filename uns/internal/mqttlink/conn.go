@@ -11,6 +11,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/uabridge/uabridge/internal/turn"
 	"github.com/uabridge/uabridge/uns/internal/wire"
 )
 
@@ -46,14 +47,14 @@ type Conn struct {
 	socket   net.Conn // below TLS
 	stream   net.Conn
 	reader   *bufio.Reader
-	turn     Turn        // of the one who waits for answers
+	turn     turn.Turn   // of the one who waits for answers
 	answers  chan answer // from the reading goroutine
 	finished chan struct{}
 }
 
 // Connect makes a connection, which lasts until it fails or is closed.
 func (l *Link) Connect(ctx context.Context, session Session) (*Conn, error) {
-	c := &Conn{link: l, session: session, turn: NewTurn(), finished: make(chan struct{})}
+	c := &Conn{link: l, session: session, turn: turn.New(), finished: make(chan struct{})}
 	c.life, c.end = context.WithCancelCause(l.Life)
 	defer c.watch(ctx, Patience)()
 	granted, err := c.open()

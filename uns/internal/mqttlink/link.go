@@ -133,22 +133,3 @@ func (l *Link) noteRoundTrip(took time.Duration) {
 	defer l.mu.Unlock()
 	l.goodTime = min(max(roundTime, 4*took), 10*roundTime)
 }
-
-// A Turn is a lock that can be waited for with a context.
-type Turn chan struct{}
-
-// NewTurn returns a free Turn.
-func NewTurn() Turn { return make(Turn, 1) }
-
-// Take waits for the Turn. Those who wait get it in order.
-func (t Turn) Take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Leave frees the Turn.
-func (t Turn) Leave() { <-t }
