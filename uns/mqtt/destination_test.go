@@ -273,12 +273,13 @@ func TestABrokerThatLostItsMemoryIsNoticedAcrossARestart(t *testing.T) {
 	d.Resume(resend.State)
 	_, err := send(t, d.NewBatch(true), heartbeat("acme.line1", 1), heartbeat("acme.line1", 2))
 	must(t, err)
-	if _, resend = restart(d.State()); resend != nil {
+	state := d.State() // now: d still listens, and would follow the heartbeat that is put back
+	if _, resend = restart(state); resend != nil {
 		t.Fatalf("a broker that has all gave %+v", resend)
 	}
 	for _, lose := range []func(){func() { broker.Publish(broker.Accepted()[0]) }, broker.ForgetRetained} {
 		lose()
-		if _, resend = restart(d.State()); resend == nil || !resend.Doubted || resend.Lost || resend.SinceMS == 0 {
+		if _, resend = restart(state); resend == nil || !resend.Doubted || resend.Lost || resend.SinceMS == 0 {
 			t.Fatalf("a broker that has lost the last heartbeat gave %+v", resend)
 		}
 	}
