@@ -204,6 +204,69 @@ func TestValuesFromBeforeACrashCountTowardsAFullQueue(t *testing.T) {
 	s.expect(5000, "server_overflow -100..5200 in 5300 [a]")
 }
 
+func TestAnItemThatHasRunOverBeforeACrashTakesNoOtherIntoItsGap(t *testing.T) {
+	s := newScript(t, tenDeep)
+	s.send(100, "a")
+	s.sendLate(5000, strings.Repeat("a", 10), true)
+	s.restart(100, 0)
+	s.sendLate(0, "b", false)
+	s.sendLate(0, "", false)
+	s.expect(5000, "server_overflow -100..5200 in 5300 [a]")
+}
+
+func TestRepublishedValuesCountTowardsAFullQueueOnlyIfItHadTheTimeToFill(t *testing.T) {
+	for name, c := range map[string]struct {
+		publishMS, stepped int64
+		gaps               int
+	}{
+		"sent in time":            {serverStart + 700, 0, 0},
+		"sent late":               {serverStart + 1300, 0, 1},
+		"sent at an unknown time": {0, 0, 1},
+		"sent late, after a step": {serverStart + 1300 - 900, -900, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t, tenDeep)
+			s.send(100, "a")
+			s.stepped = c.stepped
+			s.restart(1300, 0)
+			for range 6 {
+				s.sub.Value(s.items["a"], "a")
+			}
+			s.sub.Republished(c.publishMS, ourStart+s.now)
+			s.sendLate(0, strings.Repeat("a", 7), false)
+			s.sendLate(0, "", false)
+			if len(s.gaps) != c.gaps {
+				t.Errorf("gaps: %q", s.gaps)
+			}
+		})
+	}
+}
+
+func TestASlowedItemIsJudgedByItsOldIntervalUntilItsQueueIsEmptied(t *testing.T) {
+	for name, c := range map[string]struct {
+		grant
+		slowed int64
+		gaps   []string
+	}{
+		"every change":       {grant{1, 0, 1000, 1000}, 1000, []string{"server_overflow -2000..1000 in 3000 [a]"}},
+		"a queue that fills": {grant{3, 10, 1000, 1000}, 500, []string{"server_overflow -1500..1000 in 2500 [a]"}},
+		"one that doesn't":   {grant{3, 100, 1000, 1000}, 500, nil},
+		"a queue of one":     {grant{1, 10, 1000, 1000}, 1000, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t, c.grant)
+			a := s.items["a"]
+			s.sub.Slow(a, ourStart+50)
+			a.Sampling = c.slowed
+			s.sub.Watch(a)
+			for range 5 {
+				s.send(1000, strings.Repeat("a", int(c.queue)))
+			}
+			s.expect(4000-c.slowed, c.gaps...)
+		})
+	}
+}
+
 func TestTheRestOfACycleThatWasHeldUpProvesNothingOfTheTimeSince(t *testing.T) {
 	s := newScript(t, tenDeep)
 	s.send(100, "ab")

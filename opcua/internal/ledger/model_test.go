@@ -134,7 +134,7 @@ func (m *model) take(republished bool) {
 		m.sub.Value(&item.Item, item.key)
 	}
 	if republished {
-		m.sub.Republished(sent.Arrived)
+		m.sub.Republished(sent.PublishMS, sent.Arrived)
 	} else {
 		m.sub.Published(sent.Response)
 		m.travelled = append(m.travelled, m.now)

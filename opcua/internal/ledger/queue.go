@@ -13,15 +13,25 @@ type Item struct {
 	Sampling int64  // 0: every change
 
 	count  uint32 // its values since the server last had nothing more to send
-	recent uint32 // and since recentFrom
+	safe   uint32 // those of them that left the queue before it had had the time to fill
+	recent uint32 // its values since recentFrom
 	// recentFrom is by our clock, and 0 before its first value on this connection.
 	recentFrom int64
+	// hurriedUntil is when, by our clock, it stopped being sampled too fast for its queue.
+	hurriedUntil int64
+}
+
+func (i *Item) lasts() int64 { return i.Sampling * int64(i.Queue) }
+
+// rushed reports whether it has delivered more in a time than sampling explains, with one at each end.
+func (i *Item) rushed(passed int64) bool {
+	return i.count >= i.Queue && (int64(i.count)-2)*i.Sampling > passed
 }
 
 // Mark is how far a subscription's values have arrived. It is stored with them.
 type Mark struct {
 	Drained Moment // when the server last had nothing more to send
-	Carried uint32 // the most values that any item has delivered since
+	Carried uint32 // the most values since that count towards any item's full queue; at least 1 if any came
 }
 
 // Response is a notification or keep-alive that answered a Publish request, or the answer to a read.
@@ -74,6 +84,15 @@ func (s *Subscription) silence() int64 {
 // Watch takes an item that the server has granted or changed.
 func (s *Subscription) Watch(item *Item) { s.slowest = max(s.slowest, item.Sampling) }
 
+// Slow comes before an item gets a longer sampling interval. If the old one has had the time to fill its
+// queue, the new one proves nothing until the queue has been emptied. A queue of one that was sampled
+// has given a value in each cycle, and the new interval promises no more.
+func (s *Subscription) Slow(item *Item, now int64) {
+	if (item.Queue > 1 || item.Sampling == 0) && s.ledger.clock.at(now).since(s.mark.Drained) >= item.lasts() {
+		item.hurriedUntil = now
+	}
+}
+
 // CompleteMS is the server's time up to which every change has been sent. A change waits for its
 // sample, and the sample for its place in the queue.
 func (s *Subscription) CompleteMS() int64 { return s.complete(s.slowest).Server }
@@ -104,7 +123,16 @@ func (s *Subscription) Unreadable(key string) {
 func (s *Subscription) Hole() { s.ledger.lose(s, MessageLost, s.complete(s.slowest), "") }
 
 // Republished ends a notification that was asked for again. It doesn't say whether more was waiting.
-func (s *Subscription) Republished(now int64) {
+// The server first sent it at publishMS, or 0 if it doesn't tell.
+func (s *Subscription) Republished(publishMS, now int64) {
+	// By the server's clock as it was at the mark, or as it is now: it may have been set in between.
+	at := s.ledger.clock.at(now)
+	took := max(publishMS-s.mark.Drained.Server, at.since(s.mark.Drained)-(at.Server-publishMS))
+	for _, d := range s.delivering {
+		if publishMS > 0 && took < s.lasts(d.Item) && !d.rushed(took) {
+			d.safe = s.carried + d.count
+		}
+	}
 	s.parts = parts{open: true}
 	s.Part(now)
 }
@@ -130,7 +158,7 @@ func (s *Subscription) Published(r Response) {
 		s.countsOver = over > s.publishing/2 && over < s.publishing*3/2
 	}
 	for _, d := range s.delivering {
-		d.count = 0
+		d.count, d.safe = 0, 0
 	}
 	clear(s.delivering)
 	for _, gap := range s.losing {
@@ -160,17 +188,21 @@ func (s *Subscription) unattended(r Response) (length int64, missedCycle bool) {
 func (s *Subscription) judgeQueues(unattended int64, missedCycle bool) {
 	passed := s.ledger.now.since(s.mark.Drained)
 	for _, d := range s.delivering {
-		s.mark.Carried = max(s.mark.Carried, s.carried+d.count)
-		if s.carried+d.count < d.Queue {
-			continue
-		}
-		lasts := d.Sampling * int64(d.Queue)
-		// Sampling doesn't explain so many, with one at each end of the time.
-		rushed := d.count >= d.Queue && (int64(d.count)-2)*d.Sampling > passed
-		if s.ledger.state.Unsampled || lasts == 0 || rushed || unattended > lasts && (missedCycle || lasts < s.publishing) {
+		values, lasts := s.carried+d.count-d.safe, s.lasts(d.Item)
+		if values >= d.Queue && (lasts == 0 || d.rushed(passed) || unattended > lasts && (missedCycle || lasts < s.publishing)) {
 			s.Overflow(d.Item, d.key)
+			values = 0 // its gap goes on over a restart, and the other items' counts needn't stand for it
 		}
+		s.mark.Carried = max(s.mark.Carried, values, 1)
 	}
+}
+
+// lasts returns how long an item's queue has surely needed to fill since the mark.
+func (s *Subscription) lasts(item *Item) int64 {
+	if s.ledger.state.Unsampled || item.hurriedUntil >= s.mark.Drained.Ours {
+		return 0
+	}
+	return item.lasts()
 }
 
 // measureRates notices a server that queues more often than it samples, and how soon that fills a queue.

@@ -61,7 +61,7 @@ func (r *row) lasts() time.Duration {
 }
 
 // fit makes publishing and sampling suit the queues that the server has granted. It empties the
-// shortest twice in the time that it lasts, and asks for a keep-alive within that time, so that a
+// shortest twice in the time that it lasts, and asks for a keep-alive as often, so that a
 // missed cycle shows. Where the server won't publish that often, it slows the sampling instead.
 func (s *Stream) fit(ctx context.Context, sub *subscription) error {
 	var short []*row
@@ -69,7 +69,7 @@ func (s *Stream) fit(ctx context.Context, sub *subscription) error {
 	for _, r := range s.current {
 		if r.sub == sub && r.live() && r.hasValues() && r.lasts() < 2*max(sub.Publishing, slowestPublish) {
 			short = append(short, r)
-			wish = pace{min(wish.publishing, max(r.lasts()/2, fastestPublish)), min(wish.keepAlive, r.lasts())}
+			wish = pace{min(wish.publishing, max(r.lasts()/2, fastestPublish)), min(wish.keepAlive, r.lasts()/2)}
 		}
 	}
 	delay := s.delay(sub)
@@ -133,6 +133,7 @@ func (s *Stream) slowSampling(ctx context.Context, sub *subscription, rows []*ro
 	}
 	for i, result := range response.Results {
 		if r := rows[i]; !reader.Status(result.StatusCode).Bad() {
+			sub.ledger.Slow(&r.ledger, steadyMS())
 			// asyncua echoes the wish here, whatever it granted at first.
 			r.grant(min(max(result.RevisedQueueSize, 1), r.Queue), revised(result.RevisedSamplingInterval))
 			s.saveRow(r)

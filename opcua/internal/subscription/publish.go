@@ -169,7 +169,7 @@ func (s *Stream) takeRepublished(ctx context.Context, sub *subscription, message
 	if err := s.take(ctx, sub, message); err != nil {
 		return err
 	}
-	sub.ledger.Republished(steadyMS())
+	sub.ledger.Republished(message.PublishMS, steadyMS())
 	if s.decoded < window && s.files == nil {
 		return nil
 	}
