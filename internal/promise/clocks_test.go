@@ -16,7 +16,7 @@ func changes(sourceMS ...int64) (made []promise.Change) {
 	for n, ms := range sourceMS {
 		server := 5000 + 10*int64(n)
 		made = append(made, promise.Change{Value: float64(n), SourceMS: ms, ServerFromMS: server, ServerUntilMS: server})
-		made[n].Frozen = n > 0 && ms == sourceMS[n-1]
+		made[n].Frozen, made[n].Again = n > 0 && ms == sourceMS[n-1], ms < slices.Max(sourceMS[:n+1])
 	}
 	return made
 }

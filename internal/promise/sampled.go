@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,7 @@ type Change struct {
 	ServerFromMS, ServerUntilMS int64
 
 	Frozen    bool // its source timestamp has stood for over 10 s, so the server's may time it
+	Again     bool // the clock has been set back, and shows its time for the second time
 	Optional  bool // it fell between two samples, or before the first subscription: it needn't arrive
 	Resampled bool // it was also a new subscription's first value, which may get a key of its own
 }
@@ -36,7 +36,6 @@ type change struct {
 	Change
 	step   int   // -1 if it is optional
 	twins  int64 // how many changes just before it have its source timestamp
-	again  bool  // the clock has gone back, and shows its time for the second time
 	sentMS int64 // the timestamp with which it first arrived, or 0
 }
 
@@ -45,13 +44,11 @@ func (c *Checker) Sampled(topic string, changes []Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	log, s := &changeLog{changes: map[float64]*change{}, keys: map[int64]string{}}, &steps{}
-	highest := int64(math.MinInt64)
 	for i, given := range changes {
 		made := &change{Change: given, step: -1}
 		if i > 0 && changes[i-1].SourceMS == given.SourceMS {
 			made.twins = log.changes[changes[i-1].Value].twins + 1
 		}
-		made.again, highest = given.SourceMS < highest, max(highest, given.SourceMS)
 		log.changes[made.Value] = made
 		if !made.Optional {
 			made.step = len(log.steps)
@@ -128,7 +125,7 @@ func (l *changeLog) surelyIn(step int, s span) bool {
 		return true
 	}
 	// A span from the first time round says nothing of the second.
-	return !l.steps[step].again && !slices.ContainsFunc(l.wouldHave(step), func(would span) bool { return !s.has(would.from) || !s.has(would.until) })
+	return !l.steps[step].Again && !slices.ContainsFunc(l.wouldHave(step), func(would span) bool { return !s.has(would.from) || !s.has(would.until) })
 }
 
 // neighbour returns the nearest value that has arrived before or after an absent step, or nil, and

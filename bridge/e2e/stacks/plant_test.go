@@ -121,6 +121,7 @@ func (p *plant) change(t *tag) {
 	}
 	made := promise.Change{
 		Value: float64(perTag*(t.variable+1) + len(t.changes)), Frozen: p.clock.frozen,
+		Again:    !p.stepped.IsZero() && server.Before(p.stepped.Add(p.clock.server)),
 		SourceMS: source.UnixMilli(), ServerFromMS: server.UnixMilli(), ServerUntilMS: server.UnixMilli(),
 	}
 	t.changes = append(t.changes, change{Change: made, at: now})
