@@ -37,6 +37,43 @@ func TestACoarseTimestampIsntFrozenByARestart(t *testing.T) {
 	equal(t, "timestamp", r.payloads("_raw.a")[1].MS, second.UnixMilli()+1)
 }
 
+func TestACoarseTimestampIsntFrozenByWaitingInAQueue(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	second := time.Now().Truncate(time.Second)
+	must(t, r.plant.SetAt("a", 1, second, sim.Good))
+	r.run("a")
+	r.cable.Cut()
+	must(t, r.plant.SetAt("a", 2, second, sim.Good))
+	time.Sleep(10_100 * time.Millisecond)
+	r.cable.Restore()
+	r.expect("_raw.a", "1 2")
+	equal(t, "timestamp", r.payloads("_raw.a")[1].MS, second.UnixMilli()+1)
+}
+
+func TestAnOldFirstValueThatComesAfterARestartIsNoSignOfALateClock(t *testing.T) {
+	r := newRig(t, sim.Options{Faults: sim.Faults{Ignore: map[string]bool{"Publish": true}}}, "a")
+	must(t, r.plant.SetAt("a", 1, time.Now().Add(-time.Hour), sim.Good))
+	r.run()
+	r.stop()
+	r.plant.SetFaults(sim.Faults{})
+	r.run("a")
+	s := r.awaitSource("a span", func(s status.Source) bool { return s.CompleteUntilMS != 0 })
+	equal(t, "the span's age", time.Since(time.UnixMilli(s.CompleteUntilMS)).Round(time.Hour), 0)
+}
+
+func TestANewDataFolderWaitsToSeeWhetherASharedOldTimestampHasFrozen(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	frozen := time.UnixMilli(1_750_000_000_123)
+	must(t, r.plant.SetAt("a", 1, frozen, sim.Good))
+	must(t, r.plant.SetAt("b", 1, frozen, sim.Good))
+	r.start()
+	r.awaitItems(2)
+	time.Sleep(2500 * time.Millisecond)
+	must(t, r.plant.SetAt("a", 2, frozen, sim.Good))
+	r.expect("_raw.b", "1")
+	equal(t, "b has the frozen time", r.payloads("_raw.b")[0].MS == frozen.UnixMilli(), false)
+}
+
 func TestAStepBackIsSeenThoughTheBridgeRestartsBeforeItHasSubscribedAnew(t *testing.T) {
 	r := newRig(t, sim.Options{}, "a")
 	r.run("a")

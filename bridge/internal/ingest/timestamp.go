@@ -34,7 +34,7 @@ func (in *Ingest) timeOf(c *commit, t *tag, s *series, sample *opcua.Sample, dat
 	stands := ms == s.original && s.topic == s.stored
 	switch {
 	case ms == s.frozen:
-	case stands && t.stoodTooLong(ms, sample.PublishMS) && contentHash(data) != s.hash, !stands && c.frozen[ms]:
+	case stands && t.stoodTooLong(ms, changedAfter(sample)) && contentHash(data) != s.hash, !stands && c.frozen[ms]:
 		s.frozen, s.unsaved = ms, true
 	default:
 		return ms
@@ -43,6 +43,19 @@ func (in *Ingest) timeOf(c *commit, t *tag, s *series, sample *opcua.Sample, dat
 		return server
 	}
 	return sample.PublishMS
+}
+
+// changedAfter returns a time of the server's at which a change hadn't yet come. It may then have waited
+// long in a queue. For a first value it returns the present.
+func changedAfter(sample *opcua.Sample) int64 {
+	v := sample.Value
+	switch {
+	case sample.EarliestMS == 0:
+		return sample.PublishMS
+	case v.ServerMS == v.SourceMS:
+		return sample.EarliestMS
+	}
+	return min(max(sample.EarliestMS, v.ServerMS), sample.PublishMS)
 }
 
 // stoodTooLong judges a timestamp by when we first saw it, or by its age if the tag's timestamps have

@@ -1,6 +1,7 @@
 package subscription
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,8 +13,9 @@ import (
 // An item gets firstValueWait for its first value, after a sampling interval of up to longestWait.
 const firstValueWait, longestWait = 2 * time.Second, 5 * time.Second
 
-// gatherFor is longer than a timestamp in whole seconds stands.
-const gatherFor = 1300 * time.Millisecond
+// gatherFor is longer than a timestamp in whole seconds stands. Where first values share a stale one,
+// the first change gets up to gatherLongest.
+const gatherFor, gatherLongest = 1300 * time.Millisecond, 5 * time.Second
 
 // awaited is a new item whose first value is due.
 type awaited struct {
@@ -56,6 +58,10 @@ func (s *Stream) checkFirstValues() {
 	}
 	s.ledger.Watching(steadyMS(), missing)
 	s.awaited, s.plan.stage = nil, planRemoving
+	if s.state.Unheard != 0 {
+		s.state.Unheard = 0
+		s.saveState()
+	}
 }
 
 func (s *Stream) wants() func(key string) bool {
@@ -71,10 +77,27 @@ func (s *Stream) wants() func(key string) bool {
 // Servers keep twice the window of unacknowledged notifications.
 func (s *Stream) gathering() bool {
 	newFolder := s.state.Serial == 1 && s.decoded > 0 || s.state.Serial <= 1 && s.polls.changed && !s.polls.resumed
-	if s.gatherUntil.IsZero() && newFolder && slices.ContainsFunc(s.update.Samples, func(v Sample) bool { return v.Stale() }) {
-		s.gatherUntil = time.Now().Add(gatherFor)
+	if s.gatherFrom.IsZero() && newFolder && slices.ContainsFunc(s.update.Samples, func(v Sample) bool { return v.Stale() }) {
+		s.gatherFrom = time.Now()
 	}
-	return (s.decoded > 0 || s.polls.changed) && s.decoded < 2*window && time.Now().Before(s.gatherUntil)
+	waited := time.Since(s.gatherFrom)
+	return (s.decoded > 0 || s.polls.changed) && s.decoded < 2*window &&
+		(waited < gatherFor || waited < gatherLongest && mayBeFrozen(s.update.Samples))
+}
+
+// mayBeFrozen reports whether the samples are all first values, of which two items' share a stale timestamp.
+func mayBeFrozen(samples []Sample) bool {
+	first, shared := map[int64]*Item{}, false
+	for _, v := range samples {
+		if v.EarliestMS != 0 {
+			return false
+		}
+		if v.Stale() {
+			first[v.Value.SourceMS] = cmp.Or(first[v.Value.SourceMS], v.Item)
+			shared = shared || first[v.Value.SourceMS] != v.Item
+		}
+	}
+	return shared
 }
 
 // addStatus gives a tag a status that the server didn't send as a value.

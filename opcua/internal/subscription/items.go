@@ -1,6 +1,7 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -103,7 +104,7 @@ func (s *Stream) applyResults(sub *subscription, asked []*Item, rows []*row, res
 func (s *Stream) newRow(item *Item, sub *subscription) *row {
 	s.state.Handle++
 	r := &row{Item: *item, handle: s.state.Handle, sub: sub, Serial: sub.Serial, Hold: s.options.Hold, Unfiltered: item.Deadband > 0}
-	r.InGap = s.ledger.Losing()
+	r.InGap, s.state.Unheard = s.ledger.Losing(), cmp.Or(s.state.Unheard, r.handle)
 	s.add(r)
 	s.saveRow(r)
 	return r

@@ -28,6 +28,8 @@ type state struct {
 	// another client's values are recognised.
 	FirstHandle uint32 `json:"first_handle,omitempty"`
 	Handle      uint32 `json:"handle"`
+	// Unheard is the lowest handle whose first value may be yet to come, or 0.
+	Unheard uint32 `json:"unheard,omitempty"`
 	// NoTransferMS is when the server last showed that it can't transfer subscriptions.
 	NoTransferMS int64 `json:"no_transfer_ms,omitempty"`
 	// TransferDrops counts the connections that ended during a transfer, since one last worked.
@@ -91,7 +93,7 @@ type row struct {
 	ledger     ledger.Item
 	spoken     spoken
 	retire     int  // if not 0, it is deleted once its subscription has been drained so often
-	unheard    bool // it was created on this connection, and has had no value yet
+	unheard    bool // its next value may be its first
 	refreshing bool // its events are repeats of active alarms
 	slowed     bool // slower sampling has been asked for on this connection
 	polled     bool // its item is read now, and its values are passed over
@@ -164,6 +166,7 @@ func (s *Stream) load(now ledger.Moment) error {
 		s.add(r)
 		if r.sub != nil {
 			r.grant(r.Queue, r.Sampling)
+			r.unheard = s.state.Unheard != 0 && r.handle >= s.state.Unheard
 		}
 	}
 	return s.loadPolled(positions)

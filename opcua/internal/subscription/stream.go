@@ -62,7 +62,7 @@ type Stream struct {
 	update      Update
 	cursorSaved time.Time
 	keepFailed  bool // the store then starts again from its disk, and takes nothing more from this stream
-	gatherUntil time.Time
+	gatherFrom  time.Time
 	completeMS  int64             // of the last verdict that the store was given
 	decoders    []*reader.Decoder // one a notification of the update, as each reuses its buffers
 	decoded     int               // how many of them the update uses
