@@ -256,7 +256,7 @@ func TestASlowedItemIsJudgedByItsOldIntervalUntilItsQueueIsEmptied(t *testing.T)
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, c.grant)
 			a := s.items["a"]
-			s.sub.Slow(a, ourStart+50)
+			s.sub.Slow(a, ourStart+50, 0)
 			a.Sampling = c.slowed
 			s.sub.Watch(a)
 			for range 5 {
@@ -265,6 +265,17 @@ func TestASlowedItemIsJudgedByItsOldIntervalUntilItsQueueIsEmptied(t *testing.T)
 			s.expect(4000-c.slowed, c.gaps...)
 		})
 	}
+}
+
+func TestAResponseThatWasWaitingDoesntEndASlowedItemsOldInterval(t *testing.T) {
+	s := newScript(t, grant{1, 0, 1000, 1000})
+	a := s.items["a"]
+	s.sub.Slow(a, ourStart+1100, 1)
+	a.Sampling = 1000
+	s.send(1200, "")
+	s.send(800, "a")
+	s.send(1000, "a")
+	s.expect(2000, "server_overflow -800..2000 in 2800 [a]")
 }
 
 func TestTheRestOfACycleThatWasHeldUpProvesNothingOfTheTimeSince(t *testing.T) {

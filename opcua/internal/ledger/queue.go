@@ -17,7 +17,7 @@ type Item struct {
 	recent uint32 // its values since recentFrom
 	// recentFrom is by our clock, and 0 before its first value on this connection.
 	recentFrom int64
-	// hurriedUntil is when, by our clock, it stopped being sampled too fast for its queue.
+	// hurriedUntil is how often its subscription must have been drained before Sampling counts.
 	hurriedUntil int64
 }
 
@@ -51,6 +51,7 @@ type Subscription struct {
 	countsOver            bool  // its keep-alives come a cycle later than it granted
 	slowest               int64 // sampling interval among its items
 	carried               uint32
+	drains                int64
 	arrived               int64 // by our clock, the response that set the mark; 0 on a new connection
 	untimed               arrivals
 	parts                 parts
@@ -84,12 +85,13 @@ func (s *Subscription) silence() int64 {
 // Watch takes an item that the server has granted or changed.
 func (s *Subscription) Watch(item *Item) { s.slowest = max(s.slowest, item.Sampling) }
 
-// Slow comes before an item gets a longer sampling interval. If the old one has had the time to fill its
-// queue, the new one proves nothing until the queue has been emptied. A queue of one that was sampled
-// has given a value in each cycle, and the new interval promises no more.
-func (s *Subscription) Slow(item *Item, now int64) {
+// Slow comes before an item gets a longer sampling interval, while so many earlier responses are yet to
+// be taken. If the old interval has had the time to fill the queue, the new one proves nothing until a
+// later response has emptied it. A queue of one that was sampled has given a value in each cycle, and
+// the new interval promises no more.
+func (s *Subscription) Slow(item *Item, now int64, waiting int) {
 	if (item.Queue > 1 || item.Sampling == 0) && s.ledger.clock.at(now).since(s.mark.Drained) >= item.lasts() {
-		item.hurriedUntil = now
+		item.hurriedUntil = s.drains + int64(waiting) + 1
 	}
 }
 
@@ -164,7 +166,7 @@ func (s *Subscription) Published(r Response) {
 	for _, gap := range s.losing {
 		gap.until = l.now
 	}
-	s.mark, s.carried, s.arrived = Mark{Drained: at}, 0, r.Arrived
+	s.mark, s.carried, s.arrived, s.drains = Mark{Drained: at}, 0, r.Arrived, s.drains+1
 	s.delivering, s.losing, s.longestSilence = s.delivering[:0], nil, s.silence()
 }
 
@@ -199,7 +201,7 @@ func (s *Subscription) judgeQueues(unattended int64, missedCycle bool) {
 
 // lasts returns how long an item's queue has surely needed to fill since the mark.
 func (s *Subscription) lasts(item *Item) int64 {
-	if s.ledger.state.Unsampled || item.hurriedUntil >= s.mark.Drained.Ours {
+	if s.ledger.state.Unsampled || s.drains < item.hurriedUntil {
 		return 0
 	}
 	return item.lasts()

@@ -133,7 +133,7 @@ func (s *Stream) slowSampling(ctx context.Context, sub *subscription, rows []*ro
 	}
 	for i, result := range response.Results {
 		if r := rows[i]; !reader.Status(result.StatusCode).Bad() {
-			sub.ledger.Slow(&r.ledger, steadyMS())
+			sub.ledger.Slow(&r.ledger, steadyMS(), len(s.replies))
 			// asyncua echoes the wish here, whatever it granted at first.
 			r.grant(min(max(result.RevisedQueueSize, 1), r.Queue), revised(result.RevisedSamplingInterval))
 			s.saveRow(r)
