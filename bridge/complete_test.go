@@ -176,6 +176,7 @@ func TestAnotherClientsSessionOrSubscriptionIsNeverTakenAfterARestart(t *testing
 		"and no session to spare": {NumberedTokens: true, MaxSessions: 1},
 		"and the same start time": {NumberedTokens: true, SameStartTime: true},
 		"a durable id":            {Durable: true},
+		"and a shaky cable":       {NumberedTokens: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o.Users, o.PlainPasswords = map[string]string{"u": "p"}, true
@@ -188,7 +189,11 @@ func TestAnotherClientsSessionOrSubscriptionIsNeverTakenAfterARestart(t *testing
 			other.run("b")
 			other.stop()
 			r.set("b", 771)
+			shaky, reads := name == "and a shaky cable", r.plant.Stats().Requests["Read"]
+			r.plant.SetFaults(sim.Faults{HangUp: map[string]bool{"Read": shaky}})
 			r.start()
+			r.await("two tries", func() bool { return !shaky || r.plant.Stats().Requests["Read"] > reads+1 })
+			r.plant.SetFaults(sim.Faults{})
 			if o.MaxSessions == 1 || o.SameStartTime {
 				r.await("it sees its mistake", func() bool { return strings.Contains(r.logged(), "another client's now") })
 			} else {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/uabridge/uabridge/opcua/internal/channel"
 	"github.com/uabridge/uabridge/opcua/internal/ledger"
 	"github.com/uabridge/uabridge/opcua/internal/session"
 	"github.com/uabridge/uabridge/opcua/internal/subscription"
@@ -130,7 +131,11 @@ func resumable(ctx context.Context, options Options, store Store) (stored *store
 	}
 	options.Timeout, options.Log = 10*time.Second, zerolog.Nop()
 	client, err := Connect(ctx, options)
-	if NoRoom(err) {
+	hungUp := func() bool { return errors.Is(err, session.ErrCreate) && errors.Is(err, channel.ErrDropped) }
+	if hungUp() { // as some do when they are full; once, it may have been the cable
+		client, err = Connect(ctx, options)
+	}
+	if hungUp() || NoRoom(err) && !errors.Is(err, channel.ErrDropped) {
 		return stored, nil
 	} else if err != nil {
 		return nil, err

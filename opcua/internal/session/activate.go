@@ -62,7 +62,7 @@ func (o *opener) create(ctx context.Context) (*Session, error) {
 	request := o.createRequest()
 	response, err := call[*ua.CreateSessionResponse](late, o.channel, nil, request)
 	if err != nil {
-		return nil, o.explain(ctx, fmt.Errorf("create a session: %w", err))
+		return nil, o.explain(ctx, fmt.Errorf("%w: %w", ErrCreate, err))
 	}
 	s, err := o.complete(late, request, response, rule)
 	if err != nil {

@@ -13,6 +13,9 @@ import (
 	"github.com/uabridge/uabridge/opcua/internal/pki"
 )
 
+// ErrCreate marks what went wrong when the server was asked for a new session.
+var ErrCreate = errors.New("create a session")
+
 // RejectedError means that the server doesn't, or seems not to, trust our certificate.
 type RejectedError struct {
 	Certificate *pki.Certificate // ours
@@ -51,19 +54,27 @@ func busy(status ua.StatusCode) bool {
 func (t target) explain(ctx context.Context, err error) error {
 	_, unknownHost := errors.AsType[*net.DNSError](err)
 	operation, _ := errors.AsType[*net.OpError](err)
+	undialled := operation != nil && operation.Op == "dial"
+	unanswered := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, channel.ErrDropped)
 	switch status := statusOf(err); {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return err
 	case unknownHost:
 		return fmt.Errorf("the host %s is unknown (%w). Check its spelling, or use its IP address", t.host, err)
+	case t.worked && (undialled || unanswered):
+		if undialled {
+			err = operation.Err
+		}
+		return fmt.Errorf("%s worked before, and now can't be reached (%w). Check that the server runs and has a "+
+			"connection free, and the network to it", t.address, err)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("nothing listens at %s (%w). Check the port, usually 4840, and that the OPC UA server "+
 			"is enabled and running", t.address, syscall.ECONNREFUSED)
-	case operation != nil && operation.Op == "dial":
+	case undialled:
 		return fmt.Errorf("can't reach %s (%w). Check the address, the cable and any firewall", t.address, operation.Err)
 	case errors.Is(err, channel.ErrNotOPCUA):
 		return fmt.Errorf("%s is not an OPC UA server (%w). Check the port, usually 4840", t.address, err)
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, channel.ErrDropped):
+	case unanswered:
 		return fmt.Errorf("%s: %w. Check that this is the OPC UA port, and that the server is running "+
 			"and has a connection free", t.address, err)
 	case status == ua.StatusBadTCPEndpointURLInvalid:

@@ -29,6 +29,7 @@ type target struct {
 	host    string
 	address string  // host and port
 	caller  *caller // if it connects to us; then there is only address, which names it
+	worked  bool
 }
 
 func parseTarget(endpoint string) (target, error) {

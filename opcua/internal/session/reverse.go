@@ -41,6 +41,7 @@ func Listen(options Options) (stop func(), err error) {
 func (o *opener) findTarget() (err error) {
 	if o.Listen == "" {
 		o.target, err = parseTarget(o.Endpoint)
+		o.target.worked = o.Worked
 		return err
 	}
 	line, err := reverse.Expect(o.Listen, o.ServerURI, o.Log)

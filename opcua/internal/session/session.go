@@ -21,6 +21,7 @@ type Options struct {
 	Endpoint string // opc.tcp://HOST:PORT
 	// With Listen the server calls that address, as ServerURI, and Endpoint only names it.
 	Listen, ServerURI string
+	Worked            bool // the endpoint has proved right, so that errors needn't doubt it
 
 	Security string // a policy's name, or "none"; "" is the strongest current policy offered, never None
 	Mode     string // "sign" or "sign_and_encrypt"; "" is the strongest offered
