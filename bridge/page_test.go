@@ -60,6 +60,14 @@ func TestAnOutageAndTheTagsOutlastAPowerCut(t *testing.T) {
 	})
 }
 
+func TestAServerThatIsCutOffGetsNoAdviceOnItsPort(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	r.run("a")
+	r.cable.Cut()
+	s := r.awaitSource("advice", func(s status.Source) bool { return strings.Contains(s.Problem, "Check") })
+	contains(t, s.Problem, "worked before")
+}
+
 func TestABrokerThatIsCutOffGetsNoAdviceOnSettingsAndNoGap(t *testing.T) {
 	r := newRig(t, sim.Options{}, "a")
 	r.run("a")

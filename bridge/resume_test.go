@@ -197,6 +197,25 @@ func TestANotificationThatIsGoneIsAskedForOnceAndAnnounced(t *testing.T) {
 	}
 }
 
+func TestManyNotificationsThatAreGoneAfterACutDontCostTheSubscription(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	r.run("a")
+	r.plant.DropNotifications(8)
+	r.plant.SetFaults(sim.Faults{NoKeepAlive: true, NoRetransmission: true})
+	for n := range 8 {
+		sent := r.plant.Stats().Notifications
+		r.set("a", n+1)
+		r.await("the loss", func() bool { return r.plant.Stats().Notifications > sent })
+	}
+	r.cable.Cut()
+	r.awaitSource("down", func(s status.Source) bool { return !s.Connected })
+	r.cable.Restore()
+	r.pass("a", 9)
+	r.pass("a", 10)
+	r.expectGaps("message_lost")
+	equal(t, "subscriptions made", r.plant.Stats().Requests["CreateSubscription"], 1)
+}
+
 func TestABusyServerNeedsNoKeepAlive(t *testing.T) {
 	r := newRig(t, sim.Options{Faults: sim.Faults{NoKeepAlive: true}}, "a")
 	r.run("a")

@@ -164,8 +164,12 @@ func (s *Source) collect(ctx context.Context, patience int) error {
 	defer cancel(nil)
 	options := cfg.Options()
 	options.Certificates, options.TempDir, options.Log = s.certificates, s.dataDir, s.log
+	s.mu.Lock()
+	options.Worked = s.status.Connects > 0
+	followed := s.report.Settled
+	s.mu.Unlock()
 	client, stream, err := opcua.Resume(ctx, options, s.ingest, opcua.StreamOptions{
-		Hold: cfg.Hold, Delay: cfg.Delay, Patience: patience, Stale: s.markStale, Renews: ingest.Renews, Log: s.log,
+		Hold: cfg.Hold, Delay: cfg.Delay, Patience: patience, Followed: followed, Stale: s.markStale, Renews: ingest.Renews, Log: s.log,
 		Report: func(report opcua.Report) { s.noteReport(ctx, report) },
 	})
 	if err != nil {

@@ -51,7 +51,8 @@ func (s *Stream) receive(ctx context.Context, reply session.Reply, posted int64)
 	}
 	sub, message := s.state.Subscriptions[at], publish.Message
 	ahead := sub.taken.ahead(message.Sequence)
-	if sub.resumed && !sub.heard { // what such a server no longer has, a later state of this data folder has acknowledged
+	followed := s.options.Followed && s.report.Resumed == Reactivated
+	if sub.resumed && !sub.heard && !followed { // what such a server no longer has, a later state of this data folder has acknowledged
 		sub.outdated = sub.Retransmits && ahead > window+1 && !slices.Contains(publish.Available, sub.taken.next())
 	}
 	s.noteHeard(sub, publish)

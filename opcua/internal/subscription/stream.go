@@ -31,6 +31,7 @@ type Options struct {
 	Hold     time.Duration // how long the server is asked to keep values for us
 	Delay    time.Duration // how long values may gather on the server
 	Patience int           // added seconds of silence to bear, for a slow link
+	Followed bool          // an earlier Stream has found the stored items to be the server's
 	Report   func(Report)  // called from Run whenever the report changes
 	Stale    func()        // called from Run once resumed, and when a node or subscription is gone: Want must follow
 	// Renews reports whether a changed label calls for the current value again, which only a new item brings.
