@@ -131,6 +131,11 @@ func TestALostSubscriptionIsFilledFromHistoryAndTheGapStands(t *testing.T) {
 		MS: recovered[0].TimestampMS, Location: "acme.line1", Cause: gap.Cause, FromMS: gap.FromMS, UntilMS: gap.UntilMS, Values: 3, Tags: 1,
 	})
 	contains(t, s.Guarantee.Sentence, "up to 24 h of a gap is read from the server's history for 1 of 2 tags")
+	r.powerCut()
+	r.cable.Cut()
+	r.start()
+	again := r.awaitSource("the result after a restart", func(s status.Source) bool { return len(s.Backfill.Recovered) > 0 })
+	equal(t, "what was recovered", again.Backfill.Recovered, s.Backfill.Recovered)
 }
 
 func TestAnOverflowIsFilledOnEveryKindOfHistory(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/uabridge/uabridge/bridge/status"
 	"github.com/uabridge/uabridge/spool"
 )
 
@@ -16,6 +17,7 @@ const (
 	gapPrefix     = "g/" // then its number
 	stretchPrefix = "s/" // then a tag's key, a zero byte, and where the record's first stretch began
 	countPrefix   = "c/" // then a gap's number and a tag's key: how many values aren't in a _recovered yet
+	resultsKey    = "r"  // the status's list of what was recovered, as JSON
 	numberDigits  = 16
 )
 
@@ -45,6 +47,15 @@ func (w *Work) loadGaps() (gaps []gap, err error) {
 		return json.Unmarshal(value, &gaps[len(gaps)-1])
 	})
 	return gaps, err
+}
+
+func (w *Work) loadResults() error {
+	return w.spool.EachState(w.prefix+resultsKey, func(_ string, value []byte) error {
+		var results []status.Recovered
+		err := json.Unmarshal(value, &results)
+		w.setResults(results)
+		return err
+	})
 }
 
 // Stretch is a time between two values of a topic that the topic has never used.

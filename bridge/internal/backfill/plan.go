@@ -3,6 +3,7 @@ package backfill
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -37,7 +38,7 @@ type Plan struct {
 func (w *Work) Plan() (*Plan, error) {
 	gaps, err := w.loadGaps()
 	if err == nil {
-		err = w.measure()
+		err = errors.Join(w.loadResults(), w.measure())
 	}
 	return &Plan{work: w, recent: slices.Clone(gaps[max(len(gaps)-keptGaps, 0):])}, err
 }

@@ -51,7 +51,7 @@ func (p *pass) flush(ctx context.Context) error {
 	values := len(p.out.Entries)
 	err := p.store(ctx)
 	if err == nil {
-		p.count(values, nil)
+		p.count(values)
 	}
 	return err
 }
@@ -98,6 +98,11 @@ func (p *pass) report(ctx context.Context) error {
 			continue
 		}
 		results, err := p.addRecovered(g)
+		shown := p.resultsWith(results)
+		if results != nil {
+			list, _ := json.Marshal(shown) // numbers and strings can't fail
+			p.out.set(p.prefix+resultsKey, list)
+		}
 		if i < len(p.gaps)-keptGaps && (p.failure == nil || p.last) {
 			p.out.set(p.prefix+gapPrefix+digits(g.Number), nil)
 		}
@@ -107,7 +112,7 @@ func (p *pass) report(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		p.count(0, results)
+		p.setResults(shown)
 		for _, r := range results {
 			p.log.Info().Str("location", r.Location).Str("cause", r.Cause).Int64("values", r.Values).Msg("a gap was filled from the server's history")
 		}

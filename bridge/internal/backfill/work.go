@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -143,11 +144,24 @@ func (w *Work) setState(state string) {
 	w.status.State = state
 }
 
-func (w *Work) count(values int, results []status.Recovered) {
+func (w *Work) count(values int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	all := append(w.status.Recovered, results...)
-	w.status.Values, w.status.Recovered = w.status.Values+int64(values), all[max(len(all)-shownResults, 0):]
+	w.status.Values += int64(values)
+}
+
+// resultsWith returns the last results as they would be with further ones.
+func (w *Work) resultsWith(further []status.Recovered) []status.Recovered {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	all := slices.Concat(w.status.Recovered, further)
+	return all[max(len(all)-shownResults, 0):]
+}
+
+func (w *Work) setResults(results []status.Recovered) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.status.Recovered = results
 }
 
 // Describe fills in backfill's part of a source's status.
