@@ -257,3 +257,17 @@ func TestProbeLeavesNothingBehind(t *testing.T) {
 	must(t, err)
 	equal(t, "files left", len(left), 0)
 }
+
+func TestACommitThatFitsAPageOfTheLogWritesOnlyOne(t *testing.T) {
+	const page, commits = 4096, 20
+	disk := spooltest.NewDisk()
+	s := open(t, disk, 0)
+	ids := register(s, 90)
+	end := func() int { return logEnd(readFile(t, disk, newest(disk, ".log"))) }
+	fill(t, s, ids, 0, 3, 8)
+	for tick := range commits {
+		before := end()
+		fill(t, s, ids, 3+tick, 4+tick, 8)
+		equal(t, "the pages of a commit", (end()-1)/page-before/page+1, 1)
+	}
+}

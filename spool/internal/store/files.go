@@ -100,7 +100,6 @@ func (g *guard) readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	const page = 4096
 	data := make([]byte, info.Size())
 	for at := 0; at < len(data); at += page {
 		_, err := f.ReadAt(data[at:min(at+page, len(data))], int64(at))

@@ -32,6 +32,7 @@ type guard struct {
 	patient atomic.Bool // wait while the disk is full; not while opening or closing
 	full    atomic.Int32
 	ballast atomic.Bool
+	logEnd  atomic.Int64 // what Pebble has written of its newest log
 
 	failOnce sync.Once
 	failed   chan struct{}

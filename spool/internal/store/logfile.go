@@ -3,14 +3,18 @@ package store
 import (
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// logStep is how much a log grows at once. Each step costs about five blocks of the file system's
-// journal, and a start pays for a whole step at once.
-const logStep = 128 << 10
+// A log grows by a quarter at once, within these bounds. Each step costs about five blocks of the file
+// system's journal, and the end of the last step is written for nothing.
+const leastStep, longestStep = 64 << 10, 256 << 10
 
-var zeros [logStep]byte
+// page is the least that a sync writes.
+const page = 4096
+
+var zeros [longestStep]byte
 
 // A logFile is one of Pebble's write-ahead logs, with zeros written ahead of its end. A sync that
 // changes a file's size or gives it a block also commits the file system's journal, which on ext4
@@ -31,18 +35,39 @@ func asLog(f *guardedFile) vfs.File {
 	if err != nil {
 		f.guard.halt(err)
 	}
+	f.guard.logEnd.Store(0)
 	return &logFile{guardedFile: f, size: info.Size()}
 }
 
 func (f *logFile) Write(p []byte) (int, error) {
 	n, err := f.guardedFile.Write(p)
-	if f.written += int64(n); f.written > f.size {
+	f.written += int64(n)
+	f.guard.logEnd.Store(f.written)
+	if f.written > f.size {
 		// The zeros only save wear, so a full disk does without them.
-		filled, err := f.File.WriteAt(zeros[f.written%logStep:], f.written)
+		step := min(max(f.written/4&^(page-1), leastStep), longestStep)
+		filled, err := f.File.WriteAt(zeros[f.written%page:step], f.written)
 		if err != nil && !outOfSpace(err) {
 			f.guard.halt(err)
 		}
 		f.size = f.written + int64(filled)
 	}
 	return n, err
+}
+
+// fillPage lengthens a commit to the end of its last page in the log, if another one of its size would
+// otherwise write a page more. The filling goes nowhere else.
+func (g *guard) fillPage(b *pebble.Batch) error {
+	size := int64(maxHeader + b.Len())
+	left := -(g.logEnd.Load() + size) & (page - 1)
+	if size > blockSize || left >= size%page {
+		return nil
+	}
+	if left -= 2; left > 127 { // a kind and a length, as a varint, come first
+		left--
+	}
+	if left < 0 {
+		return nil
+	}
+	return b.LogData(zeros[:left], nil)
 }

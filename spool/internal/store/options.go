@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
@@ -69,6 +70,25 @@ func (s *Store) markFormat() error {
 		return s.Remove(older)
 	}
 	return nil
+}
+
+// openDatabase gives a new database Pebble's marker of its format. Pebble would start it at the oldest,
+// and sync the folder for each of a dozen upgrades.
+func (s *Store) openDatabase() (*pebble.DB, error) {
+	dir := s.path(databaseDir)
+	if !s.exists(dir) {
+		if err := s.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		marker, err := s.Create(s.PathJoin(dir, "marker.format-version.000001."+pebbleFormat.String()), vfs.WriteCategoryUnspecified)
+		if err != nil {
+			return nil, err
+		}
+		if err := marker.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return pebble.Open(dir, s.options())
 }
 
 func (s *Store) options() *pebble.Options {

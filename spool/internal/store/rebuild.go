@@ -20,7 +20,7 @@ type salvage struct {
 // that it has copied whole, so that it needs little room, and moves the rest
 // aside as its last step.
 func (s *Store) rebuild(seen Witness) error {
-	db, err := pebble.Open(s.path(databaseDir), s.options())
+	db, err := s.openDatabase()
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func readBatch(record []byte) (entries []entry) {
 	}
 	for reader, seq := batchrepr.Read(record), header.SeqNum; ; seq++ {
 		kind, key, value, ok, err := reader.Next()
-		if !ok || err != nil {
+		if !ok || err != nil || kind == pebble.InternalKeyKindLogData { // only fillPage adds that
 			return entries
 		}
 		entries = append(entries, entry{pebble.MakeInternalKey(key, seq, kind), value})

@@ -7,7 +7,7 @@ import (
 
 // Pebble's logs and manifests are records cut into chunks that don't cross a
 // block. A chunk is a checksum (4 bytes), a length (2), a type (1), in a
-// recyclable log the log's number (4), in all but a database's first log the
+// recyclable log the log's number (4), in all but format 1's first log the
 // synced offset (8), and its part of the record.
 const (
 	blockSize   = 32 << 10

@@ -80,7 +80,7 @@ func (s *Store) Open() error {
 		return err
 	}
 	var err error
-	if s.db, err = pebble.Open(s.path(databaseDir), s.options()); err != nil {
+	if s.db, err = s.openDatabase(); err != nil {
 		return err
 	}
 	if s.witness, err = readWitness(s.db); err != nil && !s.Suspect() {
@@ -117,7 +117,7 @@ func (s *Store) NewBatch() *pebble.Batch { return s.db.NewBatch() }
 func (s *Store) Commit(b *pebble.Batch, w Witness) error {
 	w.commit = s.witness.commit + 1
 	encoded := w.encode()
-	if err := b.Set(witnessKey, encoded, nil); err != nil {
+	if err := errors.Join(b.Set(witnessKey, encoded, nil), s.fillPage(b)); err != nil {
 		return err
 	}
 	if err := b.Commit(pebble.Sync); err != nil {
