@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -140,5 +141,27 @@ func TestATagThatIsPutBackBeforeItWasCalledRemovedGetsAGapToo(t *testing.T) {
 	at := r.setAndReplace("b", 0)
 	r.source = both
 	r.reload()
+	r.awaitGapAt("_gap", at)
+}
+
+func TestATagThatIsPutBackAfterAnUnansweredDeletionIsWatchedAgain(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	both := r.source
+	r.run("a", "b")
+	r.count(10*time.Millisecond, 0)
+	cut := sync.OnceFunc(r.cable.Cut)
+	r.plant.OnRequest(func(service string) {
+		if service == "DeleteMonitoredItems" {
+			cut()
+		}
+	})
+	r.source = "tags: [{folder: 'nsu=urn:plant;s=F', exclude: [b]}]"
+	r.reload()
+	r.awaitItems(1)
+	at := r.setAndReplace("b", 0)
+	r.source = both
+	r.reload()
+	r.cable.Restore()
+	r.expect("_raw.b", "0 -2")
 	r.awaitGapAt("_gap", at)
 }

@@ -162,8 +162,15 @@ func (s *Stream) deleteItems(ctx context.Context) error {
 		if r.live() {
 			ids = append(ids, r.ID)
 		}
+		if r.live() && s.current[r.Key] == r {
+			r.Deleting = true
+			s.saveRow(r)
+		}
 	}
 	if ids != nil {
+		if err := s.keep(ctx); err != nil { // the answer may never come
+			return err
+		}
 		_, err := s.session.Call(ctx, &ua.DeleteMonitoredItemsRequest{SubscriptionID: sub.ID, MonitoredItemIDs: ids})
 		if status, refused := s.refusal(err); refused && tooMany(status) && len(ids) > 1 {
 			s.perCall = len(ids) / 2

@@ -86,6 +86,8 @@ type row struct {
 	LostMS     int64 `json:"lost_ms,omitempty"`
 	// InGap says that it was asked for during a gap that lasts until it, or what replaces it, is confirmed.
 	InGap bool `json:"in_gap,omitempty"`
+	// Deleting says that the server may have deleted it, though no newer row has its key.
+	Deleting bool `json:"deleting,omitempty"`
 
 	handle     uint32
 	sub        *subscription // nil: absent from the server
@@ -167,6 +169,11 @@ func (s *Stream) load(now ledger.Moment) error {
 		if r.sub != nil {
 			r.grant(r.Queue, r.Sampling)
 			r.unheard = s.state.Unheard != 0 && r.handle >= s.state.Unheard
+		}
+	}
+	for _, r := range s.current {
+		if r.Deleting && r.sub != nil { // it may be wanted again
+			s.suspend(r)
 		}
 	}
 	return s.loadPolled(positions)
