@@ -165,3 +165,35 @@ func TestATagThatIsPutBackAfterAnUnansweredDeletionIsWatchedAgain(t *testing.T) 
 	r.expect("_raw.b", "0 -2")
 	r.awaitGapAt("_gap", at)
 }
+
+func TestAGapAfterARestartCoversTheClockOfATagThatHasntChangedSince(t *testing.T) {
+	t.Parallel()
+	for name, slow := range map[string]string{"before the tags are looked up": "Browse", "after": "Publish"} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, sim.Options{Faults: sim.Faults{NoRetransmission: true}}, "a", "b", "c")
+			r.run("a", "b", "c")
+			for tag, offset := range map[string]time.Duration{"a": -time.Hour, "b": -20 * time.Minute, "c": 0} {
+				r.setAndReplace(tag, offset)
+				r.expect("_raw."+tag, "0 -1 -2")
+			}
+			r.awaitSource("the lags", func(s status.Source) bool { return s.ProvenMS > s.LastValueMS })
+			sent, lost := r.plant.Stats().Notifications, time.Now().Add(-20*time.Minute)
+			r.cable.Silence()
+			must(t, r.plant.SetAt("b", 1, lost, sim.Good))
+			r.await("the loss", func() bool { return r.plant.Stats().Notifications > sent })
+			r.powerCut()
+			r.plant.SetFaults(sim.Faults{NoRetransmission: true, Ignore: map[string]bool{slow: true}})
+			r.start()
+			if slow == "Publish" {
+				r.await("the look-up", func() bool { // until then the status has no qualities
+					tags := r.bridge.Tags(status.TagQuery{Limit: 1}).Tags
+					return len(tags) > 0 && tags[0].Quality != ""
+				})
+				r.plant.SetFaults(sim.Faults{NoRetransmission: true})
+				r.cable.Cut()
+				r.cable.Restore()
+			}
+			r.awaitGapAt("_gap", lost)
+		})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/uabridge/uabridge/bridge/internal/tags"
@@ -34,11 +35,24 @@ type lags struct {
 func (in *Ingest) usualLags() lags { return *cmp.Or(in.record.Lags, &lags{}) }
 
 // A tag's lag is stored among the times, as a varint, if it isn't 0. It may first change again in a gap.
-func (in *Ingest) lagKey(t *tag) string { return timesPrefix + in.name + "/lag/" + t.key }
+func (in *Ingest) lagKey(key string) string { return timesPrefix + in.name + "/lag/" + key }
 
-func (in *Ingest) storedLag(t *tag) int64 {
-	lag, _ := binary.Varint(in.times[in.lagKey(t)])
+func (in *Ingest) storedLag(key string) int64 {
+	lag, _ := binary.Varint(in.times[in.lagKey(key)])
 	return lag
+}
+
+// storedLags returns those of the tags with the sorted keys, or of all for nil.
+func (in *Ingest) storedLags(keys []string) (lags []int64) {
+	prefix := in.lagKey("")
+	for stored, data := range in.times {
+		if key, isLag := strings.CutPrefix(stored, prefix); isLag && data != nil {
+			if _, named := slices.BinarySearch(keys, key); named || keys == nil {
+				lags = append(lags, in.storedLag(key))
+			}
+		}
+	}
+	return lags
 }
 
 func (in *Ingest) setLag(c *commit, t *tag, lag int64) {
@@ -49,7 +63,7 @@ func (in *Ingest) setLag(c *commit, t *tag, lag int64) {
 	if t.lag = lag; lag != 0 {
 		data = binary.AppendVarint(nil, lag)
 	}
-	key := in.lagKey(t)
+	key := in.lagKey(t.key)
 	in.times[key] = data
 	c.set(key, data)
 }
@@ -157,7 +171,7 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 	unknown := len(concerned) == 0
 	for _, t := range concerned {
 		moved := t.claim == in.span.claims && t.before != 0
-		known := t.changed != 0 || t.lag != 0 && (moved || isEvents(t.key))
+		known := t.changed != 0 || t.lag != 0
 		if known && !seen[t.lag] {
 			seen[t.lag], spans = true, append(spans, after(t.lag))
 		}
@@ -181,6 +195,11 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 		}
 		if shifted && t.changed != 0 { // as the lost values would have been
 			spans = append(spans, spool.Span{From: t.last - min(gap.LengthMS, t.last-t.original), Until: t.last})
+		}
+	}
+	if !slices.ContainsFunc(concerned, func(t *tag) bool { return t.listed }) { // the tags haven't been looked up yet
+		for _, lag := range in.storedLags(gap.Keys) {
+			spans = append(spans, after(lag))
 		}
 	}
 	before := []int64{usual.Least, usual.Most}

@@ -169,7 +169,7 @@ func (in *Ingest) tagByKey(item *opcua.Item) *tag {
 	if t == nil {
 		t = &tag{key: item.Key, location: in.locationOf(item.Key), node: item.Node, label: item.Label, history: tags.HasHistory(item.Label)}
 		t.series = in.loadSeries(t, tags.Name(item.Key))
-		t.newest, t.lag = t.original, in.storedLag(t)
+		t.newest, t.lag = t.original, in.storedLag(t.key)
 		t.shaper, t.style = in.shapers.For(item.Label)
 		in.tags[item.Key] = t
 	}
