@@ -7,14 +7,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A log grows by a quarter at once, within these bounds. Each step costs about five blocks of the file
-// system's journal, and the end of the last step is written for nothing.
-const leastStep, longestStep = 64 << 10, 256 << 10
+// logStep is how much a log grows at once. Each step costs about five blocks of the file system's
+// journal, and a start pays for a whole step at once.
+const logStep = 128 << 10
 
 // page is the least that a sync writes.
 const page = 4096
 
-var zeros [longestStep]byte
+var zeros [logStep]byte
 
 // A logFile is one of Pebble's write-ahead logs, with zeros written ahead of its end. A sync that
 // changes a file's size or gives it a block also commits the file system's journal, which on ext4
@@ -45,8 +45,7 @@ func (f *logFile) Write(p []byte) (int, error) {
 	f.guard.logEnd.Store(f.written)
 	if f.written > f.size {
 		// The zeros only save wear, so a full disk does without them.
-		step := min(max(f.written/4&^(page-1), leastStep), longestStep)
-		filled, err := f.File.WriteAt(zeros[f.written%page:step], f.written)
+		filled, err := f.File.WriteAt(zeros[f.written%logStep:], f.written)
 		if err != nil && !outOfSpace(err) {
 			f.guard.halt(err)
 		}
