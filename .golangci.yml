@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, packages]
+  build-tags: [interop, packages, boot]
   allow-serial-runners: true
 
 linters:
