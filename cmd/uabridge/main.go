@@ -61,7 +61,7 @@ func rootCommand(app *app) *cobra.Command {
 		Use:   "uabridge",
 		Short: "Carry OPC UA values to a Unified Namespace, and lose none in silence",
 		Long: `uabridge subscribes to OPC UA servers, writes every value to disk before it acknowledges it,
-and forwards it to a Unified Namespace (UNS) on Kafka or Redpanda.
+and forwards it to a Unified Namespace (UNS) on Kafka, Redpanda or MQTT.
 
 Exit status: 0 fine, 1 a finding or failure, 2 wrong usage or configuration.`,
 		Example: `  uabridge demo                          see it work, with nothing to set up

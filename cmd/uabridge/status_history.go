@@ -28,7 +28,7 @@ func (p statusText) recovered() {
 			p.row("RECOVERED", "LOCATION", "FROM", "FOR", "VALUES", "TAGS")
 		}
 		for _, r := range b.Recovered[max(0, len(b.Recovered)-statusGaps):] {
-			p.row(r.Cause, r.Location, time.UnixMilli(r.FromMS).Format(time.DateTime), verdict.Span(float64(r.UntilMS-r.FromMS)/1000),
+			p.row(r.Cause, r.Location, time.UnixMilli(r.FromMS).Format(time.DateTime), gapLength(r.FromMS, r.UntilMS),
 				humanize.Comma(r.Values), humanize.Comma(int64(r.Tags)))
 		}
 	}

@@ -69,7 +69,7 @@ func (p statusText) sources() {
 		if s.CompleteUntilMS != 0 {
 			complete = time.UnixMilli(s.CompleteUntilMS).Format(time.DateTime)
 		}
-		if s.Guarantee != nil {
+		if s.Connected && s.Guarantee != nil {
 			guarantee = s.Guarantee.Sentence
 		}
 		if s.Connected {
@@ -138,10 +138,15 @@ func (p statusText) gaps() {
 	}
 }
 
+// gapLength rounds up, so that a gap never looks shorter than it is.
+func gapLength(fromMS, untilMS int64) string {
+	return verdict.Span(math.Ceil(float64(untilMS-fromMS) / 1000))
+}
+
 func gapCells(gap status.Gap) []string {
 	from, span, values, tags, sent := "unknown", "unknown", "unknown", "all", "not yet"
 	if gap.FromMS != 0 {
-		from, span = time.UnixMilli(gap.FromMS).Format(time.DateTime), verdict.Span(math.Ceil(float64(gap.UntilMS-gap.FromMS)/1000))
+		from, span = time.UnixMilli(gap.FromMS).Format(time.DateTime), gapLength(gap.FromMS, gap.UntilMS)
 	}
 	if gap.Values != nil {
 		values = humanize.Comma(*gap.Values)

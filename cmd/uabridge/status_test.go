@@ -96,6 +96,9 @@ func TestStatusFailsOnAFindingAndEscapesItsText(t *testing.T) {
 	if strings.ContainsAny(got, "\x1b\a") || strings.Contains(got, "\nPROBLEM: made up") {
 		t.Errorf("a server's text acts on the terminal:\n%q", got)
 	}
+	if strings.Contains(got, "no loss") {
+		t.Errorf("a source that is down still promises no loss:\n%s", got)
+	}
 	expectRun(t, command+" --json", 1, `"level": "problem"`)
 }
 
