@@ -199,7 +199,8 @@ func (s *Store) Measure() (Usage, error) {
 		Free:    int64(disk.AvailBytes),
 		Floor:   min(maxFloor, int64(disk.TotalBytes)/8),
 	}
-	u.Bytes = u.Tables + int64(m.WAL.PhysicalSize+m.WAL.ObsoletePhysicalSize)
+	// PhysicalSize has the newest log as it was opened, which may have been empty.
+	u.Bytes = u.Tables + int64(max(m.WAL.PhysicalSize, m.WAL.Size)+m.WAL.ObsoletePhysicalSize)
 	if flushed := m.Levels[0]; flushed.TableBytesIn >= MemTableSize/4 {
 		u.Shrink = float64(flushed.TableBytesFlushed) / float64(flushed.TableBytesIn)
 	}
