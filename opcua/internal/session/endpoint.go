@@ -235,6 +235,6 @@ func (w security) unmet(offers []*ua.EndpointDescription) error {
 			"or allow the deprecated policy with `security: %s`", offered, policyName(best.SecurityPolicyURI))
 	default:
 		return fmt.Errorf("the server offers no security that uabridge can use, only %s. Enable Basic256Sha256 on it, "+
-			"or write `security: none` for this source to connect unprotected", offered)
+			"or write `security: none` for this source (`--security none` for an endpoint) to connect unprotected", offered)
 	}
 }
