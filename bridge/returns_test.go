@@ -197,3 +197,27 @@ func TestAGapAfterARestartCoversTheClockOfATagThatHasntChangedSince(t *testing.T
 		})
 	}
 }
+
+func TestATagThatIsPutBackGetsItsGapByItsOwnClock(t *testing.T) {
+	t.Parallel()
+	for _, offset := range []time.Duration{4 * time.Second, time.Hour, -time.Hour} {
+		t.Run(offset.String(), func(t *testing.T) {
+			r := newRig(t, sim.Options{}, "a", "b")
+			both := r.source
+			r.run("a", "b")
+			r.setAndReplace("b", offset)
+			r.expect("_raw.b", "0 -1 -2")
+			r.stop() // b's clock is then no longer among those of the changing tags
+			r.start()
+			r.pass("a", 1)
+			r.awaitSource("the lags", func(s status.Source) bool { return s.ProvenMS > s.LastValueMS })
+			r.source = "tags: [{folder: 'nsu=urn:plant;s=F', exclude: [b]}]"
+			r.reload()
+			r.expect("_quality.b", `"Removed"`)
+			at := r.setAndReplace("b", offset)
+			r.source = both
+			r.reload()
+			r.awaitGapAt("_gap", at)
+		})
+	}
+}

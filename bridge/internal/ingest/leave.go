@@ -59,7 +59,7 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS in
 	wanted, events := map[name]*tag{}, map[name]bool{}
 	for key, t := range in.tags {
 		if t.unlistedMS != 0 && t.listed && wants(key) { // it is back before it was called removed
-			in.addReturn(c, t.location, t.name, t.unlistedMS, serverMS)
+			in.addReturn(c, t.location, t.name, t.unlistedMS, serverMS, t)
 			t.unlistedMS = 0
 		}
 		if isEvents(key) {
@@ -162,10 +162,15 @@ func (in *Ingest) noteEvents(c *commit, topic spool.Topic, watched bool, serverM
 	}
 }
 
-// addReturn announces the time in which a tag was removed.
-func (in *Ingest) addReturn(c *commit, location, name string, removedMS, serverMS int64) {
-	c.Gaps = append(c.Gaps, spool.Gap{
-		Location: location, Source: in.name, Cause: opcua.SubscriptionLost,
-		From: removedMS - removalDelay.Milliseconds(), Until: latestOwn(serverMS, in.usualLags().Least), Values: -1, Tags: []string{name},
-	})
+// addReturn announces the time in which a tag was removed, by the usual clocks and by those of the concerned.
+func (in *Ingest) addReturn(c *commit, location, name string, removedMS, serverMS int64, concerned ...*tag) {
+	lag, from := in.usualLags(), removedMS-removalDelay.Milliseconds()
+	length := max(serverMS-lag.Most-from, 0)
+	spans := in.ownSpans(opcua.Gap{FromMS: serverMS - length, UntilMS: serverMS, LengthMS: length}, concerned)
+	until := latestOwn(serverMS, lag.Least)
+	for _, s := range join(append(spans, spool.Span{From: min(from, until), Until: max(from, until)})) {
+		c.Gaps = append(c.Gaps, spool.Gap{
+			Location: location, Source: in.name, Cause: opcua.SubscriptionLost, From: s.From, Until: s.Until, Values: -1, Tags: []string{name},
+		})
+	}
 }
