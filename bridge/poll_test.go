@@ -170,3 +170,18 @@ func TestAHandshakeWorksOnAServerThatIsPolled(t *testing.T) {
 	r.awaitReads(1)
 	r.expectGaps()
 }
+
+func TestAPolledTagWhoseSubscriptionIsRefusedGetsAGapUntilItHasOne(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	r.source = "tags: [{path: F/a, name: a}, {path: F/b, name: b, poll: true, interval: 500ms}]"
+	r.run("a", "b")
+	r.plant.SetFaults(sim.Faults{Refuse: map[string]sim.Status{"CreateMonitoredItems": sim.BadInternalError}})
+	r.source = "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+	r.reload()
+	r.expect("_quality.b", `"BadInternalError"`)
+	r.pass("a", 1)
+	at := r.setAndReplace("b", 0)
+	r.plant.SetFaults(sim.Faults{})
+	r.expect("_raw.b", "0 -2")
+	r.awaitGapAt("_gap", at)
+}

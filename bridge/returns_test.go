@@ -221,3 +221,24 @@ func TestATagThatIsPutBackGetsItsGapByItsOwnClock(t *testing.T) {
 		})
 	}
 }
+
+func TestATagThatIsPutBackAndRefusedGetsAGapUntilItIsAccepted(t *testing.T) {
+	r := newRig(t, sim.Options{MinPublishingInterval: 500 * time.Millisecond}, "a", "b", "c")
+	both := "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+	r.source = both
+	r.run("a", "b")
+	r.source = "tags: [{path: F/a, name: a}, {path: F/c, name: c}]"
+	r.reload()
+	r.awaitItems(3)
+	r.plant.SetFaults(sim.Faults{Refuse: map[string]sim.Status{"CreateMonitoredItems": sim.BadInternalError}})
+	r.source = both
+	r.reload()
+	r.expect("_quality.c", `"Removed"`)
+	r.awaitItems(1)
+	r.pass("a", 1)
+	at := r.setAndReplace("b", 0)
+	r.plant.SetFaults(sim.Faults{})
+	r.reload()
+	r.expect("_raw.b", "0 -2")
+	r.awaitGapAt("_gap", at)
+}

@@ -104,6 +104,9 @@ func (s *Stream) planItem(item *Item) {
 			s.saveRow(r)
 		}
 	default:
+		if r != nil && r.retire != 0 { // it is deleted whether or not the server accepts another
+			s.suspend(r)
+		}
 		s.plan.create = append(s.plan.create, item)
 	}
 }
@@ -116,12 +119,17 @@ func (s *Stream) serves(r *row, item *Item) bool {
 
 // suspend takes an item off the server at once, and leaves an absent row with an open gap.
 func (s *Stream) suspend(r *row) {
-	s.state.Handle++
-	absent := &row{Item: r.Item, handle: s.state.Handle}
 	if !r.Signal {
 		s.ledger.Miss(r.sub.ledger, &r.ledger, r.Key)
 	}
 	s.retire(r, false)
+	s.addAbsent(r.Item)
+}
+
+// addAbsent keeps an item's gap open until the server has accepted it again.
+func (s *Stream) addAbsent(item Item) {
+	s.state.Handle++
+	absent := &row{Item: item, handle: s.state.Handle}
 	s.add(absent)
 	s.saveRow(absent)
 	s.saveState()

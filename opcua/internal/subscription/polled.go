@@ -153,8 +153,11 @@ func (s *Stream) planPolled(item *Item) bool {
 			s.update.set(polledPrefix+old.Key, mustJSON(old))
 		}
 		return false
-	case !reads || item.Skip.Bad():
+	case old != nil && !reads:
 		s.forgetPolled(old)
+		s.addAbsent(old.Item)
+		return false
+	case !reads || item.Skip.Bad():
 		return false
 	}
 	s.unsubscribe(s.current[item.Key])
