@@ -242,3 +242,36 @@ func TestATagThatIsPutBackAndRefusedGetsAGapUntilItIsAccepted(t *testing.T) {
 	r.expect("_raw.b", "0 -2")
 	r.awaitGapAt("_gap", at)
 }
+
+func TestAGapCoversTheServersOwnEventsThoughTheTagsClockIsOff(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a")
+	r.source += ovensEvents
+	r.run("a")
+	r.setAndReplace("a", -time.Hour)
+	r.expect("_raw.a", "0 -1 -2")
+	r.awaitSource("the lags", func(s status.Source) bool { return s.ProvenMS > s.LastValueMS })
+	r.plant.Stop()
+	lost := time.Now()
+	_, err := r.plant.Emit(sim.Event{Source: "F", Time: lost})
+	must(t, err)
+	must(t, r.plant.Start())
+	r.awaitGapAt("_gap", lost)
+}
+
+func TestAGapCoversAQuietTagWithATrueClockThoughTheOthersAreOff(t *testing.T) {
+	r := newRig(t, sim.Options{Faults: sim.Faults{NoRetransmission: true}}, "a", "b")
+	r.run("a", "b")
+	r.pass("b", 1)
+	r.stop()
+	r.start()
+	r.setAndReplace("a", -time.Hour)
+	r.expect("_raw.a", "0 -1 -2")
+	r.awaitSource("the lags", func(s status.Source) bool { return s.ProvenMS > s.LastValueMS })
+	sent, lost := r.plant.Stats().Notifications, time.Now()
+	r.cable.Silence()
+	must(t, r.plant.SetAt("b", 2, lost, sim.Good))
+	r.await("the loss", func() bool { return r.plant.Stats().Notifications > sent })
+	r.cable.Cut()
+	r.cable.Restore()
+	r.awaitGapAt("_gap", lost)
+}

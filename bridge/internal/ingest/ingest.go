@@ -72,6 +72,7 @@ type Ingest struct {
 // record is what ingest remembers of a source. Its JSON is part of the data folder's format.
 type record struct {
 	Lags      *lags            `json:"lags"`     // of the changing tags; nil until one has changed
+	OnTime    bool             `json:"on_time"`  // a tag has shown a lag of 0, which isn't stored for the tag
 	FromMS    int64            `json:"from_ms"`  // where the present span starts
 	FromLag   int64            `json:"from_lag"` // the least lag then
 	Earlier   []spool.Span     `json:"earlier,omitempty"`

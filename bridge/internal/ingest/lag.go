@@ -56,6 +56,9 @@ func (in *Ingest) storedLags(keys []string) (lags []int64) {
 }
 
 func (in *Ingest) setLag(c *commit, t *tag, lag int64) {
+	if lag == 0 && !in.record.OnTime {
+		in.record.OnTime, c.recordChanged = true, true
+	}
 	if lag == t.lag {
 		return
 	}
@@ -171,7 +174,7 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 	unknown := len(concerned) == 0
 	for _, t := range concerned {
 		moved := t.claim == in.span.claims && t.before != 0
-		known := t.changed != 0 || t.lag != 0
+		known := t.changed != 0 || t.lag != 0 || isEvents(t.key) // most events are the server's own
 		if known && !seen[t.lag] {
 			seen[t.lag], spans = true, append(spans, after(t.lag))
 		}
@@ -198,13 +201,19 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 		}
 	}
 	if !slices.ContainsFunc(concerned, func(t *tag) bool { return t.listed }) { // the tags haven't been looked up yet
+		unknown = true
 		for _, lag := range in.storedLags(gap.Keys) {
 			spans = append(spans, after(lag))
 		}
 	}
 	before := []int64{usual.Least, usual.Most}
 	if unknown {
-		spans = append(spans, after(usual.Least), after(usual.Most))
+		if in.record.OnTime {
+			before = append(before, 0)
+		}
+		for _, lag := range before {
+			spans = append(spans, after(lag))
+		}
 	} else if in.record.Lags == nil { // none was noted before the gap, so those since stand in
 		before = slices.Collect(maps.Keys(seen))
 	}
