@@ -76,15 +76,22 @@ func TestAMachineThatIsPutBackIsntCalledCompleteUntilItIsWatched(t *testing.T) {
 }
 
 func TestAMachineWhoseSourceIsRenamedGetsAGapForTheTimeBetween(t *testing.T) {
-	r := newRig(t, sim.Options{}, "a", "b")
-	r.top, r.source = "heartbeat: 1s", machineM
-	r.run()
-	r.awaitComplete("m")
-	r.stop()
-	at := r.setAndReplace("b", 0)
-	r.name = "kepware"
-	r.start()
-	r.awaitGapAt("m._gap", at)
+	t.Parallel()
+	for _, offset := range []time.Duration{0, time.Hour} {
+		t.Run(offset.String(), func(t *testing.T) {
+			r := newRig(t, sim.Options{}, "a", "b")
+			r.top, r.source = "heartbeat: 1s", machineM
+			r.run()
+			r.awaitComplete("m")
+			last := r.setAndReplace("b", offset)
+			r.awaitSource("a span", func(s status.Source) bool { return s.CompleteUntilMS > last.UnixMilli() })
+			r.stop()
+			at := r.setAndReplace("b", offset)
+			r.name = "kepware"
+			r.start()
+			r.awaitGapAt("m._gap", at)
+		})
+	}
 }
 
 func TestEventsThatAreTakenOutAndPutBackGetAGapForTheTimeBetween(t *testing.T) {
@@ -274,4 +281,24 @@ func TestAGapCoversAQuietTagWithATrueClockThoughTheOthersAreOff(t *testing.T) {
 	r.cable.Cut()
 	r.cable.Restore()
 	r.awaitGapAt("_gap", lost)
+}
+
+func TestAMachineThatIsPutBackGetsItsGapByItsOwnClock(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	r.top, r.source = "heartbeat: 1s", machinesMN
+	r.run()
+	r.awaitComplete("n")
+	r.setAndReplace("a", time.Hour)
+	r.expect("n._raw.a", "0 -1 -2")
+	r.stop()
+	r.source = machineM
+	r.start()
+	r.awaitItems(1)
+	r.setAndReplace("b", 0)
+	r.expect("m._raw.b", "0 -1 -2")
+	r.awaitSource("the lags", func(s status.Source) bool { return s.ProvenMS > s.LastValueMS })
+	away := r.setAndReplace("a", time.Hour)
+	r.source = machinesMN
+	r.reload()
+	r.awaitGapAt("n._gap", away)
 }

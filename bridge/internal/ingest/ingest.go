@@ -146,7 +146,7 @@ func (in *Ingest) Keep(ctx context.Context, update *opcua.Update) error {
 	return nil
 }
 
-func (in *Ingest) prepare(update *opcua.Update, former map[string]int64) (*commit, error) {
+func (in *Ingest) prepare(update *opcua.Update, former map[string]departure) (*commit, error) {
 	c := &in.commit
 	clear(c.Entries)
 	*c = commit{Commit: spool.Commit{Entries: c.Entries[:0], Unreadable: update.Unreadable}, uptime: time.Since(in.started), samples: update.Samples}

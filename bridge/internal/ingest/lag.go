@@ -32,7 +32,7 @@ type lags struct {
 	Most  int64 `json:"most"`
 }
 
-func (in *Ingest) usualLags() lags { return *cmp.Or(in.record.Lags, &lags{}) }
+func (r *record) usualLags() lags { return *cmp.Or(r.Lags, &lags{}) }
 
 // A tag's lag is stored among the times, as a varint, if it isn't 0. It may first change again in a gap.
 func (in *Ingest) lagKey(key string) string { return timesPrefix + in.name + "/lag/" + key }
@@ -170,7 +170,7 @@ func (in *Ingest) ownSpans(gap opcua.Gap, concerned []*tag) []spool.Span {
 		return spool.Span{From: gap.UntilMS - gap.LengthMS - lag, Until: latestOwn(gap.UntilMS, lag)}
 	}
 	var spans []spool.Span
-	usual, seen := in.usualLags(), map[int64]bool{}
+	usual, seen := in.record.usualLags(), map[int64]bool{}
 	unknown := len(concerned) == 0
 	for _, t := range concerned {
 		moved := t.claim == in.span.claims && t.before != 0

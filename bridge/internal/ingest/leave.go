@@ -119,7 +119,7 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS in
 	}
 	for topic := range marked {
 		track := in.qualityTrack(topic.location, topic.name)
-		in.addEntry(c, track, serverMS-in.usualLags().Most, []byte(`"`+removed+`"`))
+		in.addEntry(c, track, serverMS-in.record.usualLags().Most, []byte(`"`+removed+`"`))
 		in.unloadTrack(track)
 	}
 }
@@ -158,19 +158,31 @@ func (in *Ingest) noteEvents(c *commit, topic spool.Topic, watched bool, serverM
 		if r.RemovedEvents == nil {
 			r.RemovedEvents = map[string]int64{}
 		}
-		r.RemovedEvents[key], c.recordChanged = serverMS-in.usualLags().Most, true
+		r.RemovedEvents[key], c.recordChanged = serverMS-in.record.usualLags().Most, true
 	}
 }
 
-// addReturn announces the time in which a tag was removed, by the usual clocks and by those of the concerned.
+// addReturn announces the time in which a tag was removed.
 func (in *Ingest) addReturn(c *commit, location, name string, removedMS, serverMS int64, concerned ...*tag) {
-	lag, from := in.usualLags(), removedMS-removalDelay.Milliseconds()
-	length := max(serverMS-lag.Most-from, 0)
+	left := departure{removedMS - removalDelay.Milliseconds(), in.record.usualLags().Least}
+	in.addAbsence(c, location, []string{name}, left, serverMS, concerned)
+}
+
+// A departure is when tags ceased to be watched, in the values' own time, and the least lag of that time.
+type departure struct{ ms, lag int64 }
+
+// addAbsence announces the time since a departure, by the usual clocks and by those of the concerned.
+func (in *Ingest) addAbsence(c *commit, location string, names []string, left departure, serverMS int64, concerned []*tag) {
+	for _, t := range concerned { // the departure may have been timed by its clock
+		if t.lag != 0 {
+			left.lag = min(left.lag, t.lag)
+		}
+	}
+	length, until := max(serverMS-left.lag-left.ms, 0), latestOwn(serverMS, in.record.usualLags().Least)
 	spans := in.ownSpans(opcua.Gap{FromMS: serverMS - length, UntilMS: serverMS, LengthMS: length}, concerned)
-	until := latestOwn(serverMS, lag.Least)
-	for _, s := range join(append(spans, spool.Span{From: min(from, until), Until: max(from, until)})) {
+	for _, s := range join(append(spans, spool.Span{From: min(left.ms, until), Until: max(left.ms, until)})) {
 		c.Gaps = append(c.Gaps, spool.Gap{
-			Location: location, Source: in.name, Cause: opcua.SubscriptionLost, From: s.From, Until: s.Until, Values: -1, Tags: []string{name},
+			Location: location, Source: in.name, Cause: opcua.SubscriptionLost, From: s.From, Until: s.Until, Values: -1, Tags: names,
 		})
 	}
 }

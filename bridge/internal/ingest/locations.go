@@ -42,23 +42,28 @@ func (in *Ingest) keepLocations(c *commit, kept []string) {
 // formerLocations returns how far any source has made a location complete, if this one is about to gain
 // some. A machine keeps its location when it moves to another source, or its source is renamed. It may
 // wait for the disk, and so doesn't hold mu.
-func (in *Ingest) formerLocations(update *opcua.Update) (map[string]int64, error) {
+func (in *Ingest) formerLocations(update *opcua.Update) (map[string]departure, error) {
 	in.mu.Lock()
 	gains := update.Wants != nil && !slices.Equal(in.record.Locations, in.settings.Locations)
 	in.mu.Unlock()
 	if !gains {
 		return nil, nil
 	}
-	former := map[string]int64{}
+	former := map[string]departure{}
 	err := in.spool.EachState(recordPrefix, func(key string, value []byte) error {
 		var r record
 		err := json.Unmarshal(value, &r)
 		source := strings.TrimSuffix(strings.TrimPrefix(key, recordPrefix), "/")
+		note := func(location string, ms int64) {
+			if ms > former[location].ms {
+				former[location] = departure{ms, r.usualLags().Least}
+			}
+		}
 		for _, location := range r.Locations {
-			former[location] = max(former[location], r.completeUntil(in.spool.Complete(source)))
+			note(location, r.completeUntil(in.spool.Complete(source)))
 		}
 		for location, ms := range r.Left {
-			former[location] = max(former[location], ms)
+			note(location, ms)
 		}
 		return err
 	})
@@ -70,11 +75,12 @@ func (in *Ingest) formerLocations(update *opcua.Update) (map[string]int64, error
 
 // gainLocations starts a new span with the locations whose tags are now on the server. One that was
 // complete before gets a gap for the time between.
-func (in *Ingest) gainLocations(c *commit, update *opcua.Update, former map[string]int64) {
-	r, lag := &in.record, in.usualLags()
+func (in *Ingest) gainLocations(c *commit, update *opcua.Update, former map[string]departure) {
+	r, lag := &in.record, in.record.usualLags()
 	nowMS := latestOwn(update.Verdict.NowMS, lag.Least)
-	waiting := map[string]bool{}
+	waiting, tagsAt := map[string]bool{}, map[string][]*tag{}
 	for _, t := range in.wanted {
+		tagsAt[t.location] = append(tagsAt[t.location], t)
 		waiting[t.location] = waiting[t.location] || !update.Wants(t.key)
 	}
 	in.keepLocations(c, in.settings.Locations)
@@ -86,8 +92,8 @@ func (in *Ingest) gainLocations(c *commit, update *opcua.Update, former map[stri
 		if _, found := in.present[location]; !found && location != in.settings.Site+"."+in.name || waiting[location] {
 			return true
 		}
-		if leftMS := former[location]; leftMS != 0 {
-			c.Gaps = append(c.Gaps, spool.Gap{Location: location, Source: in.name, Cause: opcua.SubscriptionLost, From: leftMS, Until: nowMS, Values: -1})
+		if left, ok := former[location]; ok {
+			in.addAbsence(c, location, nil, left, update.Verdict.NowMS, tagsAt[location])
 			delete(r.Left, location)
 		}
 		if r.Gained == nil {

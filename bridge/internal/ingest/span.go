@@ -46,7 +46,7 @@ func (in *Ingest) advance(c *commit, verdict opcua.Verdict) {
 		}
 	}
 	s.serverMS = verdict.CompleteMS
-	lag := in.usualLags()
+	lag := in.record.usualLags()
 	nowMS := latestOwn(verdict.NowMS, lag.Least)
 	// A step back that came with a restart of ours may show only here.
 	stepped := verdict.Stepped || r.FromMS-nowMS > lagError || s.claimed.From == r.FromMS && s.claimed.Until-nowMS > lagError
