@@ -3,7 +3,8 @@ package spool
 import "time"
 
 // maxLead is how far a value may be ahead of its source's complete span before its time counts as absurd.
-const maxLead = time.Hour
+// The span trails the tag that lags most, and devices may be set to any time zone.
+const maxLead = 27 * time.Hour
 
 // claims are how far each source is complete for one reader. They come from the
 // batches that it passes and, since Advance writes none, from the cursors.
@@ -12,7 +13,7 @@ type claims map[string]*readerClaim
 type readerClaim struct {
 	passed claim
 	next   claim // from the cursor; it stays until it is passed, so a reader that always lags gets there
-	before Span  // of the span with this From, so much went to no broker or to another
+	before Span  // so much of the time from this From on went to no broker or to another
 	dirty  bool
 }
 
@@ -64,16 +65,21 @@ func (r *Reader) startSpansAnew() {
 		return
 	}
 	s := r.spool
+	limits := map[string]int64{}
 	for name, cursor := range s.cursors.byName {
 		rc := r.claims.of(name)
-		rc.before, rc.dirty = cursor.Span, true
+		rc.before, rc.dirty, limits[name] = cursor.Span, true, cursor.Until+maxLead.Milliseconds()
+		if now := s.now().wall; cursor.Span == (Span{}) { // the first may have begun, and have no length yet
+			rc.before.From, limits[name] = now-maxLead.Milliseconds(), now+maxLead.Milliseconds()
+			rc.before.Until = rc.before.From
+		}
 	}
 	for _, row := range s.topics.snapshot() {
 		if row.series == nil || row.kind == KindStatus {
 			continue
 		}
 		source, ms := row.common.Source, row.series.time
-		if span := s.cursors.byName[source].Span; span != (Span{}) && ms <= span.Until+maxLead.Milliseconds() {
+		if limit, ok := limits[source]; ok && ms <= limit {
 			r.claims[source].before.Until = max(r.claims[source].before.Until, ms)
 		}
 	}
@@ -112,8 +118,9 @@ func (r *Reader) Complete(name string) Span {
 	c := r.claims.of(name)
 	c.catchUp(cursor.claim, r.mark)
 	span := c.passed.Span
-	// A backlog can bring spans from before that one, which went to the other broker just as well.
-	if c.before != (Span{}) && (span.From == c.before.From || span.From != cursor.From) {
+	// A backlog can bring spans from before that one, and a later one may have begun before it was told.
+	// Only one after a step back is free of what went to the other broker.
+	if c.before != (Span{}) && (span.From >= c.before.From || span.From != cursor.From) {
 		span.From = max(span.From, c.before.Until+1)
 	}
 	if span.From > span.Until {

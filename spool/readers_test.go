@@ -115,6 +115,30 @@ func TestANewReaderStartsWithTheCurrentValuesAndClaimsNoMore(t *testing.T) {
 	equal(t, "the main reader's backlog", s.Stats().Backlog, 4)
 }
 
+func TestANewReaderClaimsNoValueThatWasAheadOfTheSpan(t *testing.T) {
+	now, hour := time.Now().UnixMilli(), time.Hour.Milliseconds()
+	for name, c := range map[string]struct {
+		before, after spool.Span
+		wantFrom      int64
+	}{
+		"another tag's clock is hours behind": {spool.Span{From: now - 9*hour, Until: now - 8*hour}, spool.Span{From: now - 9*hour, Until: now + 9}, now + 1},
+		"the next span has begun":             {spool.Span{From: now - 90, Until: now - 80}, spool.Span{From: now - 50, Until: now + 9}, now + 1},
+		"the first span has begun":            {spool.Span{}, spool.Span{From: now - 50, Until: now + 9}, now + 1},
+		"the clock is then set years back":    {spool.Span{From: now - 90, Until: now - 80}, spool.Span{From: 10, Until: 20}, 10},
+		"the value is years ahead":            {spool.Span{From: 10, Until: 20}, spool.Span{From: 10, Until: 30}, 21},
+	} {
+		s := open(t, spooltest.NewDisk(), 0)
+		first := one(register(s, 1)[0], now, "1")
+		first.Cursor = spool.Cursor{Name: "line0", Data: []byte("cursor"), Complete: c.before}
+		commit(t, s, first)
+		other := addReader(t, s)
+		s.Advance("line0", c.after)
+		if got := other.Complete("line0"); got != (spool.Span{From: c.wantFrom, Until: c.after.Until}) {
+			t.Errorf("%s: got %+v, want it from %d", name, got, c.wantFrom)
+		}
+	}
+}
+
 func TestARemovedReaderHoldsNothingBackAndItsRecordsPassOn(t *testing.T) {
 	disk := spooltest.NewDisk()
 	s := open(t, disk, 0)
