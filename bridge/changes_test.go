@@ -161,3 +161,21 @@ func TestAGapIsntFilledFromTheHistoryOfATagsNewNode(t *testing.T) {
 	r.pass("b", 1)
 	r.expect("_raw.a", "0 2")
 }
+
+func TestATagWhoseNewNodeIsInAnotherSubscriptionLosesNothingOfTheOldInSilence(t *testing.T) {
+	r := newRig(t, sim.Options{MaxItemsPerSubscription: 2}, "a", "b", "quiet")
+	r.set("quiet", -1)
+	r.source = "delay: 1s, tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+	r.run("a", "b")
+	r.pass("b", 1)
+	r.plant.SetFaults(sim.Faults{Delay: map[string]time.Duration{"ModifySubscription": 50 * time.Millisecond}}) // its first value comes undelayed
+	at := time.Now()
+	must(t, r.plant.SetAt("a", 1, at, sim.Good))
+	r.source = "delay: 1s, tags: [{path: F/quiet, name: a}, {path: F/b, name: b}]"
+	r.reload()
+	r.await("the new node", func() bool { return slices.Contains(r.values("_raw.a"), "-1") })
+	r.awaitSource("complete", func(s status.Source) bool { return s.CompleteUntilMS > at.UnixMilli() })
+	if !slices.Contains(r.values("_raw.a"), "1") {
+		r.awaitGapAt("_gap", at)
+	}
+}

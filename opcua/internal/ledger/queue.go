@@ -116,6 +116,11 @@ func (s *Subscription) Overflow(item *Item, key string) {
 	s.ledger.lose(s, ServerOverflow, s.complete(item.Sampling), key)
 }
 
+// Overtaken notes a value that is passed over, since the item that replaces its own was heard first.
+func (s *Subscription) Overtaken(item *Item, key string) {
+	s.ledger.lose(s, SubscriptionLost, s.complete(item.Sampling), key)
+}
+
 // Unreadable notes a value of an item, or of any for "", that couldn't be decoded.
 func (s *Subscription) Unreadable(key string) {
 	s.ledger.lose(s, Undecodable, s.complete(s.slowest), key)

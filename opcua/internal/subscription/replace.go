@@ -26,8 +26,11 @@ func (s *Stream) mergeReplaced(samples []Sample) []Sample {
 			leaves++
 		}
 		r, isLast := s.rows[first.Handle], leaves == len(samples) || samples[leaves].Value.Handle != first.Handle
-		if !s.hasOtherNodeNow(r) && !s.olderHasGiven(r, sampledMS(first), isLast) {
+		switch other := s.otherNodeNow(r); {
+		case other == nil && !s.olderHasGiven(r, sampledMS(first), isLast):
 			kept = append(kept, samples[:leaves]...)
+		case other != nil && r.sub.ledger.Mark().Drained.Ours < other.addedMS: // it may be from before the change
+			r.sub.ledger.Overtaken(&r.ledger, r.Key)
 		}
 		r.spoken.lastIn, r.spoken.lastMS = s.messages, sampledMS(first)
 		samples = samples[leaves:]
@@ -35,15 +38,15 @@ func (s *Stream) mergeReplaced(samples []Sample) []Sample {
 	return kept
 }
 
-// hasOtherNodeNow reports whether another node's values have begun under a row's key. The row's own would
-// be taken for theirs.
-func (s *Stream) hasOtherNodeNow(r *row) bool {
+// otherNodeNow returns the row of another node whose values have begun under a row's key, or nil. The
+// row's own would be taken for theirs.
+func (s *Stream) otherNodeNow(r *row) *row {
 	for newer := s.current[r.Key]; newer != nil && newer != r; newer = newer.older {
 		if newer.Node != r.Node && newer.spoken.lastIn != 0 {
-			return true
+			return newer
 		}
 	}
-	return false
+	return nil
 }
 
 // olderHasGiven reports whether a row that this one replaces has reported its node up to a time. A later

@@ -92,6 +92,7 @@ type row struct {
 	handle     uint32
 	sub        *subscription // nil: absent from the server
 	older      *row          // the row that this one replaces, while both exist
+	addedMS    int64         // by the steady clock
 	ledger     ledger.Item
 	spoken     spoken
 	retire     int  // if not 0, it is deleted once its subscription has been drained so often
@@ -206,7 +207,7 @@ func (s *Stream) saveRow(r *row) { s.update.set(r.key(), mustJSON(r)) }
 
 // add makes r its key's current row.
 func (s *Stream) add(r *row) {
-	r.older = s.current[r.Key]
+	r.older, r.addedMS = s.current[r.Key], steadyMS()
 	s.current[r.Key] = r
 	s.rows[r.handle] = r
 	if r.sub != nil {
