@@ -96,12 +96,8 @@ func TestAMachineWhoseSourceIsRenamedGetsAGapForTheTimeBetween(t *testing.T) {
 
 func TestEventsThatAreTakenOutAndPutBackGetAGapForTheTimeBetween(t *testing.T) {
 	r := newRig(t, sim.Options{}, "a", "b")
-	with := r.source + ovensEvents
-	r.source = with
+	r.source += ovensEvents // of which none has ever come
 	r.run("a", "b")
-	_, err := r.plant.Emit(sim.Event{Source: "F"})
-	must(t, err)
-	r.await("an event", func() bool { return len(r.on("_event.oven")) == 1 })
 	r.source = "tags: [{path: F/a, name: a}]"
 	r.reload()
 	r.expect("_quality.b", `"Removed"`)

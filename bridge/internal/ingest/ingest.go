@@ -80,7 +80,8 @@ type record struct {
 	Gained    map[string]int64 `json:"gained,omitempty"` // since when, if no clock was set since
 	Left      map[string]int64 `json:"left,omitempty"`   // how far each former location is complete
 
-	RemovedEvents map[string]int64 `json:"removed_events,omitempty"` // since when, by location and name
+	Events        []string         `json:"events,omitempty"`         // that are watched, by location and name
+	RemovedEvents map[string]int64 `json:"removed_events,omitempty"` // since when, by the same
 }
 
 // commit is an update on its way into the spool.

@@ -2,6 +2,8 @@ package ingest
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,15 +58,18 @@ func (in *Ingest) store(ctx context.Context, c *commit, add func() error) error 
 // addRemoved gives the quality Removed to the source's topics that belong to no wanted tag.
 func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS int64) {
 	type name struct{ location, name string }
-	wanted, events := map[name]*tag{}, map[name]bool{}
+	wanted, events, known := map[name]*tag{}, map[string]*tag{}, slices.Clone(in.record.Events)
 	for key, t := range in.tags {
 		if t.unlistedMS != 0 && t.listed && wants(key) { // it is back before it was called removed
-			in.addReturn(c, t.location, t.name, t.unlistedMS, serverMS, t)
+			in.addReturn(c, t, t.unlistedMS, serverMS)
 			t.unlistedMS = 0
 		}
-		if isEvents(key) {
-			events[name{t.location, t.name}] = wants(key)
-		} else if t.listed || wants(key) {
+		switch {
+		case isEvents(key) && wants(key):
+			events[t.location+"/"+t.name] = t
+		case isEvents(key) && !t.listed:
+			known = append(known, t.location+"/"+t.name)
+		case !isEvents(key) && (t.listed || wants(key)):
 			wanted[name{t.location, t.name}] = t
 		}
 	}
@@ -99,8 +104,8 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS in
 		if topic.Source != in.name || !locations[topic.Location] {
 			return true
 		}
-		if topic.Kind == spool.KindEvent {
-			in.noteEvents(c, topic, events[name{topic.Location, topic.Name}], serverMS)
+		if topic.Kind == spool.KindEvent { // a data folder may be older than the record's list
+			known = append(known, topic.Location+"/"+topic.Name)
 		}
 		if topic.Kind != spool.KindValue || belongs(topic, latest) {
 			return true
@@ -111,6 +116,7 @@ func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS in
 		}
 		return true
 	})
+	in.noteEvents(c, known, events, serverMS)
 	for key, t := range in.tags {
 		if !t.listed && !wants(key) {
 			in.unload(t)
@@ -147,25 +153,33 @@ func (in *Ingest) unloadTrack(t *track) {
 }
 
 // noteEvents remembers when events were removed, which have no quality to say so, and announces their return.
-func (in *Ingest) noteEvents(c *commit, topic spool.Topic, watched bool, serverMS int64) {
-	r, key := &in.record, topic.Location+"/"+topic.Name
-	switch removedMS, gone := r.RemovedEvents[key]; {
-	case gone && watched:
-		in.addReturn(c, topic.Location, topic.Name, removedMS, serverMS)
-		delete(r.RemovedEvents, key)
-		c.recordChanged = true
-	case !gone && !watched:
-		if r.RemovedEvents == nil {
-			r.RemovedEvents = map[string]int64{}
+func (in *Ingest) noteEvents(c *commit, known []string, watched map[string]*tag, serverMS int64) {
+	r := &in.record
+	for _, key := range known {
+		location, _, _ := strings.Cut(key, "/")
+		if _, gone := r.RemovedEvents[key]; !gone && watched[key] == nil && slices.Contains(in.settings.Locations, location) {
+			if r.RemovedEvents == nil {
+				r.RemovedEvents = map[string]int64{}
+			}
+			r.RemovedEvents[key], c.recordChanged = serverMS-r.usualLags().Most, true
 		}
-		r.RemovedEvents[key], c.recordChanged = serverMS-in.record.usualLags().Most, true
+	}
+	for key, t := range watched {
+		if removedMS, gone := r.RemovedEvents[key]; gone {
+			in.addReturn(c, t, removedMS, serverMS)
+			delete(r.RemovedEvents, key)
+			c.recordChanged = true
+		}
+	}
+	if keys := slices.Sorted(maps.Keys(watched)); !slices.Equal(keys, r.Events) {
+		r.Events, c.recordChanged = keys, true
 	}
 }
 
 // addReturn announces the time in which a tag was removed.
-func (in *Ingest) addReturn(c *commit, location, name string, removedMS, serverMS int64, concerned ...*tag) {
+func (in *Ingest) addReturn(c *commit, t *tag, removedMS, serverMS int64) {
 	left := departure{removedMS - removalDelay.Milliseconds(), in.record.usualLags().Least}
-	in.addAbsence(c, location, []string{name}, left, serverMS, concerned)
+	in.addAbsence(c, t.location, []string{t.name}, left, serverMS, []*tag{t})
 }
 
 // A departure is when tags ceased to be watched, in the values' own time, and the least lag of that time.

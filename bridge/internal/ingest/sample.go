@@ -128,7 +128,7 @@ func (in *Ingest) addQuality(c *commit, t *tag, s *series, quality string, ms, p
 		ms = publishMS - t.lag
 	}
 	if s.quality == removed {
-		in.addReturn(c, t.location, t.name, s.qualities.original, publishMS, t)
+		in.addReturn(c, t, s.qualities.original, publishMS)
 	}
 	s.quality = quality
 	in.addEntry(c, s.qualities, ms, []byte(`"`+quality+`"`))
