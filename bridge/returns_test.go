@@ -226,24 +226,39 @@ func TestATagThatIsPutBackGetsItsGapByItsOwnClock(t *testing.T) {
 }
 
 func TestATagThatIsPutBackAndRefusedGetsAGapUntilItIsAccepted(t *testing.T) {
-	r := newRig(t, sim.Options{MinPublishingInterval: 500 * time.Millisecond}, "a", "b", "c")
-	both := "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
-	r.source = both
-	r.run("a", "b")
-	r.source = "tags: [{path: F/a, name: a}, {path: F/c, name: c}]"
-	r.reload()
-	r.awaitItems(3)
-	r.plant.SetFaults(sim.Faults{Refuse: map[string]sim.Status{"CreateMonitoredItems": sim.BadInternalError}})
-	r.source = both
-	r.reload()
-	r.expect("_quality.c", `"Removed"`)
-	r.awaitItems(1)
-	r.pass("a", 1)
-	at := r.setAndReplace("b", 0)
-	r.plant.SetFaults(sim.Faults{})
-	r.reload()
-	r.expect("_raw.b", "0 -2")
-	r.awaitGapAt("_gap", at)
+	t.Parallel()
+	const onlyA, both = "tags: [{path: F/a, name: a}]", "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+	for name, takeOut := range map[string]func(*rig){
+		"before its deletion": func(r *rig) {
+			r.source = "tags: [{path: F/a, name: a}, {path: F/c, name: c}]"
+			r.reload()
+			r.awaitItems(3)
+		},
+		"after it": func(r *rig) {
+			r.source = onlyA
+			r.reload()
+			r.expect("_quality.b", `"Removed"`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, sim.Options{MinPublishingInterval: 300 * time.Millisecond}, "a", "b", "c")
+			r.source = both
+			r.run("a", "b")
+			c := r.count(100*time.Millisecond, 0)
+			takeOut(r)
+			r.plant.SetFaults(sim.Faults{Refuse: map[string]sim.Status{"CreateMonitoredItems": sim.BadInternalError}})
+			r.source = both
+			r.reload()
+			r.await("the refusal", func() bool { return slices.Contains(r.values("_quality.b"), `"BadInternalError"`) })
+			r.awaitItems(1)
+			c.advance(5)
+			at := r.setAndReplace("b", 0)
+			r.plant.SetFaults(sim.Faults{})
+			r.reload()
+			r.expect("_raw.b", "0 -2")
+			r.awaitGapAt("_gap", at)
+		})
+	}
 }
 
 func TestAGapCoversTheServersOwnEventsThoughTheTagsClockIsOff(t *testing.T) {

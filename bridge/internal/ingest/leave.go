@@ -176,6 +176,15 @@ func (in *Ingest) noteEvents(c *commit, known []string, watched map[string]*tag,
 	}
 }
 
+// wasWatched reports whether a tag has ever had a value, or is a source of events that was removed.
+func (in *Ingest) wasWatched(t *tag) bool {
+	if t.stored != 0 || !isEvents(t.key) {
+		return t.stored != 0
+	}
+	_, removed := in.record.RemovedEvents[t.location+"/"+t.name]
+	return removed
+}
+
 // addReturn announces the time in which a tag was removed.
 func (in *Ingest) addReturn(c *commit, t *tag, removedMS, serverMS int64) {
 	left := departure{removedMS - removalDelay.Milliseconds(), in.record.usualLags().Least}

@@ -137,6 +137,9 @@ func (l *Ledger) Miss(s *Subscription, item *Item, key string) {
 	l.miss(s.complete(item.Sampling), key)
 }
 
+// Refused notes that the server doesn't give an item that is wanted again.
+func (l *Ledger) Refused(now int64, key string) { l.miss(l.clock.at(now), key) }
+
 func (l *Ledger) miss(from Moment, key string) {
 	l.changed = open(&l.state.Missing).widen(from, key) || l.changed
 }

@@ -155,6 +155,9 @@ func (s *Stream) retire(r *row, drain bool) {
 // refuse also ends what is watched under the item's key, unless that is still the right node.
 func (s *Stream) refuse(item *Item, status reader.Status) {
 	switch r := s.current[item.Key]; {
+	case r == nil && item.Known && s.polls.items[item.Key] == nil:
+		s.ledger.Refused(steadyMS(), item.Key)
+		s.addAbsent(*item)
 	case r == nil:
 	case r.sub == nil:
 		s.retire(r.older, false) // a crash has come before its deletion

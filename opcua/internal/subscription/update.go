@@ -80,6 +80,8 @@ type Item struct {
 	Poll   Polling `json:"poll,omitempty"`
 	// Skip, if Bad, says why the node must not be watched for now.
 	Skip reader.Status `json:"-"`
+	// Known says that it has been watched before, perhaps under an earlier configuration. A refusal is then a gap.
+	Known bool `json:"-"`
 	// Cache is the Store's, to find its own state for a sample without a look-up.
 	Cache any `json:"-"`
 }
