@@ -313,3 +313,21 @@ func TestAMachineThatIsPutBackGetsItsGapByItsOwnClock(t *testing.T) {
 	r.reload()
 	r.awaitGapAt("n._gap", away)
 }
+
+func TestAMachineThatLeavesAsAnothersClockRunsAheadGetsItsWholeGap(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	r.top, r.source = "heartbeat: 1s", machinesMN
+	r.run()
+	r.awaitComplete("n")
+	r.count(10*time.Millisecond, 0).advance(2)
+	r.setAndReplace("b", time.Hour)
+	r.expect("m._raw.b", "0 -1 -2")
+	r.awaitReads(2)
+	r.source = machineM
+	r.reload()
+	r.awaitItems(1)
+	away := time.Now()
+	r.source = machinesMN
+	r.reload()
+	r.awaitGapAt("n._gap", away)
+}

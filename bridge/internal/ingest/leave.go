@@ -201,7 +201,7 @@ func (in *Ingest) addAbsence(c *commit, location string, names []string, left de
 			left.lag = min(left.lag, t.lag)
 		}
 	}
-	length, until := max(serverMS-left.lag-left.ms, 0), latestOwn(serverMS, in.record.usualLags().Least)
+	length, until := max(latestOwn(serverMS, left.lag)-left.ms, 0), latestOwn(serverMS, in.record.usualLags().Least)
 	spans := in.ownSpans(opcua.Gap{FromMS: serverMS - length, UntilMS: serverMS, LengthMS: length}, concerned)
 	for _, s := range join(append(spans, spool.Span{From: min(left.ms, until), Until: max(left.ms, until)})) {
 		c.Gaps = append(c.Gaps, spool.Gap{
