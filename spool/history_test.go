@@ -114,7 +114,7 @@ func TestWhatIsKeptForGoingBackIsFreedWhileTheBrokerAnswers(t *testing.T) {
 			}
 		}
 		heartbeats()
-		equal(t, "freed, apart from four recycled logs", s.Stats().Bytes < 10*mebibyte, true)
+		equal(t, "freed", s.Stats().Bytes < 8*mebibyte, true)
 		written := disk.Written()
 		heartbeats()
 		equal(t, "written since", disk.Written(), written)
