@@ -39,6 +39,18 @@ func TestANodeThatIsDeletedAndMadeAgainIsWatchedAgain(t *testing.T) {
 	}
 }
 
+func TestAnItemThatTheServerEndsWithoutAWordIsFoundAtTheNextLookUp(t *testing.T) {
+	r := newRig(t, sim.Options{Faults: sim.Faults{RemovalEndsItems: true, RemovalIsSilent: true}}, "a", "constant")
+	r.run("a", "constant")
+	must(t, r.plant.Remove("a"))
+	r.add(sim.Node{ID: "a", Parent: "F", Value: 1})
+	at := r.setAndReplace("a", 0)
+	r.reload()
+	r.expect("_raw.a", "0 -2")
+	r.awaitGapAt("_gap", at)
+	equal(t, "tags", r.expectGaps("subscription_lost")[0].Tags, []string{"a"})
+}
+
 func TestATagThatGetsAnotherNodeHasNoMoreOfTheOldOnesValues(t *testing.T) {
 	r := newRig(t, sim.Options{MinPublishingInterval: 200 * time.Millisecond}, "a", "b", "quiet", "end")
 	r.set("quiet", -1)

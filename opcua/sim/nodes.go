@@ -194,7 +194,9 @@ func (s *Server) Remove(nodeID string) error {
 func (s *Server) remove(n *node) {
 	now := wire.NewTime(s.now())
 	if s.faults.RemovalEndsItems {
-		s.assign(n, wire.DataValue{Status: ua.StatusBadNodeIDInvalid, Source: now, Server: now})
+		if !s.faults.RemovalIsSilent {
+			s.assign(n, wire.DataValue{Status: ua.StatusBadNodeIDInvalid, Source: now, Server: now})
+		}
 		n.items = nil
 	}
 	s.assign(n, wire.DataValue{Status: ua.StatusBadNodeIDUnknown, Source: wire.NoTime, Server: now})

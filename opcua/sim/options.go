@@ -100,6 +100,7 @@ type Faults struct {
 	UnknownLength      bool // give the length of published data changes as -1, as a Siemens panel does
 	Mute               bool // new items are accepted, and never notified
 	RemovalEndsItems   bool // a removed node's items say BadNodeIdInvalid, and stay dead if it returns, as on node-opcua
+	RemovalIsSilent    bool // with that, they say nothing, as on asyncua
 	HideNodes          bool // the plant's nodes aren't loaded yet
 
 	ClockSkew              time.Duration // added to every time that the server tells, from now on

@@ -3,6 +3,7 @@ package space
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/uabridge/uabridge/opcua/internal/nodeid"
 	"github.com/uabridge/uabridge/opcua/internal/reader"
@@ -12,6 +13,8 @@ import (
 type Reading struct {
 	// ShapeOf, if set, says which leaves a node's value is to have.
 	ShapeOf func(node int) reader.Shape
+	// MaxAge lets a gateway answer from its cache, and not ask its device.
+	MaxAge time.Duration
 	// Values has each node's leaves together. A Handle is the node's place.
 	Values []reader.Value
 	SentMS int64        // when the server sent the last response; 0 if it doesn't say

@@ -99,7 +99,7 @@ func (s *Space) readEach(ctx context.Context, nodes []nodeid.ID, r *Reading, vis
 
 // readValues returns the leaves of the first of asks, and of as many more as could be decoded.
 func (s *Space) readValues(ctx context.Context, r *Reading, asks []*ua.ReadValueID) ([]reader.Value, error) {
-	body, err := s.caller.CallRaw(ctx, &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnBoth, NodesToRead: asks})
+	body, err := s.caller.CallRaw(ctx, &ua.ReadRequest{MaxAge: float64(r.MaxAge.Milliseconds()), TimestampsToReturn: ua.TimestampsToReturnBoth, NodesToRead: asks})
 	if code, _ := errors.AsType[ua.StatusCode](err); len(asks) == 1 && TooLarge(err) {
 		return []reader.Value{{Status: reader.Status(code), Kind: reader.Null}}, nil
 	}

@@ -62,6 +62,7 @@ func (r *row) due() bool { return r.sub == nil || r.sub.drained >= r.retire }
 
 func (s *Stream) makePlan(ctx context.Context, items []Item) error {
 	s.plan = plan{publishing: slowestPublish, stage: planAsking, subscribes: len(items) == 0, refresh: map[*subscription]bool{}}
+	s.checks.wanted = nil
 	for i := range items {
 		if item := &items[i]; item.Poll != PollAlways || item.Fields != nil {
 			s.plan.subscribes = true
@@ -99,6 +100,9 @@ func (s *Stream) planItem(item *Item) {
 		s.refuse(item, s.polls.unsupported)
 	case r != nil && s.serves(r, item):
 		s.retire(r.older, true)
+		if r.LastMS = item.LastMS; r.hasValues() {
+			s.checks.wanted = append(s.checks.wanted, r)
+		}
 		if r.Label != item.Label || r.Deadband != item.Deadband {
 			r.Label, r.Deadband, r.Unfiltered, r.Cache = item.Label, item.Deadband, item.Deadband > 0, nil
 			s.saveRow(r)

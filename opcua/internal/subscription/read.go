@@ -148,18 +148,22 @@ func (s *Stream) keysOf(g *group) iter.Seq[string] {
 
 // hashOf leaves out the timestamps, which many servers set anew for each read.
 func hashOf(leaves []reader.Value) (hash uint64) {
-	mix := func(n uint64) { hash = (hash ^ n) * 0x9E3779B97F4A7C15 }
 	for i := range leaves {
-		v := &leaves[i]
-		mix(uint64(v.Status)<<8 | uint64(v.Kind))
-		mix(xxhash.Sum64(v.JSON))
-		mix(xxhash.Sum64(v.Raw))
-		for _, field := range v.Field {
-			mix(xxhash.Sum64String(field))
-		}
-		hash ^= hash >> 32
+		hash = addHash(hash, &leaves[i])
 	}
 	return hash
+}
+
+// addHash adds a leaf, without its status's info bits.
+func addHash(hash uint64, v *reader.Value) uint64 {
+	mix := func(n uint64) { hash = (hash ^ n) * 0x9E3779B97F4A7C15 }
+	mix(uint64(v.Status>>16)<<8 | uint64(v.Kind))
+	mix(xxhash.Sum64(v.JSON))
+	mix(xxhash.Sum64(v.Raw))
+	for _, field := range v.Field {
+		mix(xxhash.Sum64String(field))
+	}
+	return hash ^ hash>>32
 }
 
 // addLeaves copies them, since an update that gathers outlasts the group's next read.

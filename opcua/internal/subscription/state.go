@@ -82,7 +82,7 @@ type row struct {
 	Hold     time.Duration `json:"hold"` // that its queue was asked for
 	// Unfiltered says that the server doesn't apply the Deadband. Format 1 asked it to.
 	Unfiltered bool  `json:"unfiltered,omitempty"`
-	NodeGone   bool  `json:"node_gone,omitempty"` // the server has said so, and won't again
+	NodeGone   bool  `json:"node_gone,omitempty"` // the server has ended its item, and won't say so again
 	LostMS     int64 `json:"lost_ms,omitempty"`
 	// InGap says that it was asked for during a gap that lasts until it, or what replaces it, is confirmed.
 	InGap bool `json:"in_gap,omitempty"`
@@ -95,11 +95,13 @@ type row struct {
 	addedMS    int64         // by the steady clock
 	ledger     ledger.Item
 	spoken     spoken
-	retire     int  // if not 0, it is deleted once its subscription has been drained so often
-	unheard    bool // its next value may be its first
-	refreshing bool // its events are repeats of active alarms
-	slowed     bool // slower sampling has been asked for on this connection
-	polled     bool // its item is read now, and its values are passed over
+	heardIn    int    // the message that had its last value
+	hash       uint64 // of that value; 0 if it is unknown
+	retire     int    // if not 0, it is deleted once its subscription has been drained so often
+	unheard    bool   // its next value may be its first
+	refreshing bool   // its events are repeats of active alarms
+	slowed     bool   // slower sampling has been asked for on this connection
+	polled     bool   // its item is read now, and its values are passed over
 }
 
 func (r *row) live() bool { return r.sub != nil && r.Queue > 0 }

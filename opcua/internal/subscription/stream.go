@@ -53,6 +53,7 @@ type Stream struct {
 	current  map[string]*row // by key: the newest row
 	plan     plan
 	polls    polls
+	checks   checks
 	leaving  []*row // rows to delete from the server, each once its retire is reached
 	awaited  []awaited
 	readings clockReadings
@@ -85,6 +86,7 @@ func New(sess *session.Session, sp *space.Space, store Store, options Options) (
 		options: options, session: sess, space: sp, store: store, wanted: make(chan []Item, 1),
 		rows: map[uint32]*row{}, current: map[string]*row{}, perCall: maxPerCall,
 		replies: make(chan session.Reply, window), window: window, cursorSaved: time.Now(),
+		checks: checks{results: make(chan []checked, 1)},
 	}
 	if limit := sp.Server().Limits.MaxMonitoredItemsPerCall; limit > 0 {
 		s.perCall = min(limit, maxPerCall)
@@ -145,11 +147,14 @@ func (s *Stream) step(ctx context.Context, ticks <-chan time.Time) error {
 		return nil
 	case read := <-s.polls.results:
 		err = s.takeRead(ctx, read)
+	case batch := <-s.checks.results:
+		s.takeChecks(batch)
 	case items := <-s.idle():
 		err = s.makePlan(ctx, items)
 	case <-s.busy():
 		err = s.reconcile(ctx)
 	case <-ticks:
+		s.startChecks(ctx)
 		if err = s.watch(ctx); err == nil {
 			err = s.shortenDelays(ctx)
 		}

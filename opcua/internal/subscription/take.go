@@ -110,8 +110,10 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 			if r.unheard {
 				earliestMS, r.unheard = 0, false
 			}
+			r.heardIn, r.hash = s.messages, 0
 			s.countValue(r, value.Status)
 		}
+		r.hash = addHash(r.hash, value)
 		if value.Kind == reader.Undecodable && !r.Signal {
 			sub.ledger.Unreadable(r.Key)
 			unreadable = value.Raw
@@ -133,9 +135,7 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 func (s *Stream) countValue(r *row, status reader.Status) {
 	gone := endsItem(status) && !r.NodeGone
 	if gone {
-		r.NodeGone = true
-		s.saveRow(r)
-		s.options.Stale()
+		s.endRow(r)
 	}
 	if r.Signal {
 		return
@@ -147,6 +147,13 @@ func (s *Stream) countValue(r *row, status reader.Status) {
 	if gone && r.retire == 0 {
 		s.ledger.Miss(r.sub.ledger, &r.ledger, r.Key)
 	}
+}
+
+// endRow has a row replaced that the server no longer serves.
+func (s *Stream) endRow(r *row) {
+	r.NodeGone = true
+	s.saveRow(r)
+	s.options.Stale()
 }
 
 // endsItem reports whether a status says that the item's node was deleted, after which it may stay silent

@@ -82,6 +82,8 @@ type Item struct {
 	Skip reader.Status `json:"-"`
 	// Known says that it has been watched before, perhaps under an earlier configuration. A refusal is then a gap.
 	Known bool `json:"-"`
+	// LastMS is about when it last had a value, by the server's clock, or 0.
+	LastMS int64 `json:"-"`
 	// Cache is the Store's, to find its own state for a sample without a look-up.
 	Cache any `json:"-"`
 }
