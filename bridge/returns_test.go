@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -130,21 +131,32 @@ func TestAGapOverARestartCoversEachDevicesClock(t *testing.T) {
 }
 
 func TestATagThatIsPutBackBeforeItWasCalledRemovedGetsAGapToo(t *testing.T) {
-	r := newRig(t, sim.Options{}, "a", "b", "silent")
-	both := "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
-	r.source = both
-	r.run("a", "b")
-	r.awaitSource("a span", func(s status.Source) bool { return s.CompleteUntilMS != 0 })
-	r.count(10*time.Millisecond, 0)
-	r.plant.SetFaults(sim.Faults{Mute: true}) // its first value is waited for
-	r.source = "tags: [{path: F/a, name: a}, {path: F/silent, name: silent, interval: 5s}]"
-	r.reload()
-	r.await("the deletion", func() bool { return r.plant.Stats().Requests["DeleteMonitoredItems"] > 0 && r.plant.Stats().Items == 2 })
-	r.plant.SetFaults(sim.Faults{})
-	at := r.setAndReplace("b", 0)
-	r.source = both
-	r.reload()
-	r.awaitGapAt("_gap", at)
+	t.Parallel()
+	for _, crash := range []bool{false, true} {
+		t.Run("with a crash: "+strconv.FormatBool(crash), func(t *testing.T) {
+			r := newRig(t, sim.Options{}, "a", "b", "silent")
+			both := "tags: [{path: F/a, name: a}, {path: F/b, name: b}]"
+			r.source = both
+			r.run("a", "b")
+			r.awaitSource("a span", func(s status.Source) bool { return s.CompleteUntilMS != 0 })
+			c := r.count(10*time.Millisecond, 0)
+			r.plant.SetFaults(sim.Faults{Mute: true}) // its first value is waited for
+			r.source = "tags: [{path: F/a, name: a}, {path: F/silent, name: silent, interval: 5s}]"
+			r.reload()
+			r.await("the deletion", func() bool { return r.plant.Stats().Requests["DeleteMonitoredItems"] > 0 && r.plant.Stats().Items == 2 })
+			c.advance(5)
+			r.plant.SetFaults(sim.Faults{})
+			at := r.setAndReplace("b", 0)
+			r.source = both
+			if crash {
+				r.powerCut()
+				r.start()
+			} else {
+				r.reload()
+			}
+			r.awaitGapAt("_gap", at)
+		})
+	}
 }
 
 func TestATagThatIsPutBackAfterAnUnansweredDeletionIsWatchedAgain(t *testing.T) {

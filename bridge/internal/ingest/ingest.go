@@ -80,6 +80,7 @@ type record struct {
 	Gained    map[string]int64 `json:"gained,omitempty"` // since when, if no clock was set since
 	Left      map[string]int64 `json:"left,omitempty"`   // how far each former location is complete
 
+	Unlisted      map[string]int64 `json:"unlisted,omitempty"`       // since when, by key, until it is called removed or is back
 	Events        []string         `json:"events,omitempty"`         // that are watched, by location and name
 	RemovedEvents map[string]int64 `json:"removed_events,omitempty"` // since when, by the same
 }
@@ -169,6 +170,7 @@ func (in *Ingest) prepare(update *opcua.Update, former map[string]departure) (*c
 	for _, gap := range update.Verdict.Gaps {
 		in.addGap(c, gap)
 	}
+	in.noteLeft(c, update.Left, update.Verdict.NowMS)
 	if update.Wants != nil {
 		in.addRemoved(c, update.Wants, update.Verdict.NowMS)
 	}

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -55,15 +56,32 @@ func (in *Ingest) store(ctx context.Context, c *commit, add func() error) error 
 	return err
 }
 
+// noteLeft remembers when tags left the server, for those that are back before they are called removed.
+func (in *Ingest) noteLeft(c *commit, keys []string, serverMS int64) {
+	r := &in.record
+	for _, key := range keys {
+		if r.Unlisted == nil {
+			r.Unlisted = map[string]int64{}
+		}
+		r.Unlisted[key], c.recordChanged = cmp.Or(r.Unlisted[key], serverMS-r.usualLags().Most), true
+	}
+}
+
 // addRemoved gives the quality Removed to the source's topics that belong to no wanted tag.
 func (in *Ingest) addRemoved(c *commit, wants func(key string) bool, serverMS int64) {
 	type name struct{ location, name string }
 	wanted, events, known := map[name]*tag{}, map[string]*tag{}, slices.Clone(in.record.Events)
-	for key, t := range in.tags {
-		if t.unlistedMS != 0 && t.listed && wants(key) { // it is back before it was called removed
-			in.addReturn(c, t, t.unlistedMS, serverMS)
-			t.unlistedMS = 0
+	for key, leftMS := range in.record.Unlisted {
+		switch t := in.tags[key]; {
+		case t != nil && wants(key):
+			in.addReturn(c, t, leftMS, serverMS)
+		case t != nil && t.listed: // a later plan brings it back
+			continue
 		}
+		delete(in.record.Unlisted, key)
+		c.recordChanged = true
+	}
+	for key, t := range in.tags {
 		switch {
 		case isEvents(key) && wants(key):
 			events[t.location+"/"+t.name] = t

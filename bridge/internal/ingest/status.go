@@ -76,8 +76,7 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	before := in.wanted
-	for _, t := range before {
+	for _, t := range in.wanted {
 		t.listed = false
 	}
 	in.wanted, in.held, in.present = make([]*tag, len(items)), held, present
@@ -90,11 +89,6 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 		}
 		in.wanted[i], t.listed = t, true
 		items[i].Known, items[i].LastMS = in.wasWatched(t), t.newest+t.lag
-	}
-	for _, t := range before {
-		if !t.listed {
-			t.unlistedMS = cmp.Or(t.unlistedMS, in.record.completeUntil(in.span.claimed))
-		}
 	}
 	slices.SortFunc(in.wanted, func(a, b *tag) int {
 		return cmp.Or(strings.Compare(a.location, b.location), strings.Compare(a.name, b.name))

@@ -20,16 +20,15 @@ import (
 // tag is what ingest knows of one item's key.
 type tag struct {
 	series
-	key        string
-	location   string
-	node       opcua.NodeID
-	label      string
-	listed     bool          // in the last call of Want
-	unlistedMS int64         // how far it was complete when Want last left it out; 0 once that is announced
-	history    bool          // its gaps are filled from the server's
-	style      naming.Style  // of its leaves' names
-	shaper     *shape.Shaper // nil if its values stay as they are
-	leaves     *leaves       // nil if it has never had one
+	key      string
+	location string
+	node     opcua.NodeID
+	label    string
+	listed   bool          // in the last call of Want
+	history  bool          // its gaps are filled from the server's
+	style    naming.Style  // of its leaves' names
+	shaper   *shape.Shaper // nil if its values stay as they are
+	leaves   *leaves       // nil if it has never had one
 
 	// Its timestamps, and how they relate to the server's clock.
 	newest, newestAt int64         // the last one, and when the server first sent it

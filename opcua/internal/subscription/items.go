@@ -180,6 +180,9 @@ func (s *Stream) deleteItems(ctx context.Context) error {
 		}
 	}
 	for _, r := range s.leaving[:count] {
+		if s.current[r.Key] == r && !r.polled && !r.Signal {
+			s.update.Left = append(s.update.Left, r.Key)
+		}
 		s.forget(r)
 	}
 	s.leaving = s.leaving[count:]

@@ -196,6 +196,9 @@ func (s *Stream) regroup(wanted map[string]struct{}) {
 	for key, p := range s.polls.items {
 		if _, ok := wanted[key]; !ok {
 			s.forgetPolled(p)
+			if !p.Signal {
+				s.update.Left = append(s.update.Left, key)
+			}
 		}
 	}
 	s.polls.groups = slices.DeleteFunc(s.polls.groups, func(g *group) bool {

@@ -31,6 +31,8 @@ type Update struct {
 	State      map[string][]byte // a nil value deletes its key
 	// Optional says that the samples were all polled: unless one of them is a change, nothing need be written.
 	Optional bool
+	// Left has the keys of unwanted items that the Stream forgets with this update.
+	Left []string
 	// Wants is set once a call of Want has been carried out, and the items that it left out have given
 	// their last values. It reports whether a key was among the wanted.
 	Wants func(key string) bool
