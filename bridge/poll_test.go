@@ -185,3 +185,14 @@ func TestAPolledTagWhoseSubscriptionIsRefusedGetsAGapUntilItHasOne(t *testing.T)
 	r.expect("_raw.b", "0 -2")
 	r.awaitGapAt("_gap", at)
 }
+
+func TestAPolledTagThatIsTakenOutWhileReadsAreMissedGetsAGapForThose(t *testing.T) {
+	r := newRig(t, sim.Options{}, "a", "b")
+	r.source = "tags: [{path: F/a, name: a}, {path: F/b, name: b, poll: true, interval: 500ms}]"
+	r.run("a", "b")
+	r.stop()
+	at := r.setAndReplace("b", 0)
+	r.source = "tags: [{path: F/a, name: a}]"
+	r.start()
+	r.awaitGapAt("_gap", at)
+}

@@ -194,12 +194,16 @@ func (s *Stream) forgetPolled(p *polled) {
 // regroup ends a plan's changes: it drops the items that aren't wanted, and the groups that have none.
 func (s *Stream) regroup(wanted map[string]struct{}) {
 	for key, p := range s.polls.items {
-		if _, ok := wanted[key]; !ok {
-			s.forgetPolled(p)
-			if !p.Signal {
-				s.update.Left = append(s.update.Left, key)
-			}
+		if _, ok := wanted[key]; ok {
+			continue
 		}
+		if !p.Signal {
+			s.update.Left = append(s.update.Left, key)
+		}
+		if p.hasValues() && p.group != nil && !p.heard { // no read will show what was missed before this connection
+			p.group.ledger.Leave(key)
+		}
+		s.forgetPolled(p)
 	}
 	s.polls.groups = slices.DeleteFunc(s.polls.groups, func(g *group) bool {
 		all := g.items
