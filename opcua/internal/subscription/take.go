@@ -113,6 +113,9 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 			r.heardIn, r.hash = s.messages, 0
 			s.countValue(r, value.Status)
 		}
+		if r.Fields != nil { // on a new connection, node-opcua sends an event item's attribute
+			continue
+		}
 		r.hash = addHash(r.hash, value)
 		if value.Kind == reader.Undecodable && !r.Signal {
 			sub.ledger.Unreadable(r.Key)
