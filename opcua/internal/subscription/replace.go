@@ -32,7 +32,9 @@ func (s *Stream) mergeReplaced(samples []Sample) []Sample {
 		case other != nil && r.sub.ledger.Mark().Drained.Ours < other.addedMS: // it may be from before the change
 			r.sub.ledger.Overtaken(&r.ledger, r.Key)
 		}
-		r.spoken.lastIn, r.spoken.lastMS = s.messages, sampledMS(first)
+		if !endsItem(first.Status) { // that vouches for no time, and may be repeated with the present one
+			r.spoken.lastIn, r.spoken.lastMS = s.messages, sampledMS(first)
+		}
 		samples = samples[leaves:]
 	}
 	return kept
