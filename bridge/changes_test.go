@@ -39,16 +39,31 @@ func TestANodeThatIsDeletedAndMadeAgainIsWatchedAgain(t *testing.T) {
 	}
 }
 
-func TestAnItemThatTheServerEndsWithoutAWordIsFoundAtTheNextLookUp(t *testing.T) {
-	r := newRig(t, sim.Options{Faults: sim.Faults{RemovalEndsItems: true, RemovalIsSilent: true}}, "a", "constant")
-	r.run("a", "constant")
-	must(t, r.plant.Remove("a"))
-	r.add(sim.Node{ID: "a", Parent: "F", Value: 1})
-	at := r.setAndReplace("a", 0)
-	r.reload()
-	r.expect("_raw.a", "0 -2")
-	r.awaitGapAt("_gap", at)
-	equal(t, "tags", r.expectGaps("subscription_lost")[0].Tags, []string{"a"})
+func TestAnItemThatTheServerEndsWithoutAWordIsFound(t *testing.T) {
+	t.Parallel()
+	for name, find := range map[string]func(*rig){
+		"at the next look-up": (*rig).reload,
+		"when it is replaced": func(r *rig) {
+			r.source = "tags: [{folder: 'nsu=urn:plant;s=F', interval: 20ms}]"
+			r.reload()
+		},
+		"on the next connection": func(r *rig) {
+			r.cable.Cut()
+			r.cable.Restore()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, sim.Options{Faults: sim.Faults{RemovalEndsItems: true, RemovalIsSilent: true}}, "a", "constant")
+			r.run("a", "constant")
+			must(t, r.plant.Remove("a"))
+			r.add(sim.Node{ID: "a", Parent: "F", Value: 1})
+			at := r.setAndReplace("a", 0)
+			find(r)
+			r.expect("_raw.a", "0 -2")
+			r.awaitGapAt("_gap", at)
+			equal(t, "tags", r.expectGaps("subscription_lost")[0].Tags, []string{"a"})
+		})
+	}
 }
 
 func TestATagThatGetsAnotherNodeHasNoMoreOfTheOldOnesValues(t *testing.T) {

@@ -22,6 +22,7 @@ func (in *Ingest) addSample(c *commit, sample *opcua.Sample) {
 		return
 	}
 	t := in.tagOf(sample.Item)
+	t.hash = sample.Item.Hash
 	if t.shaper == nil {
 		in.addValue(c, t, sample)
 		return

@@ -69,7 +69,7 @@ func (in *Ingest) Announce(ctx context.Context, connected bool) error {
 }
 
 // Want takes the tags that the status lists, and for those that are held back the reason. present
-// says of each machine's location whether the server has it. It sets the items' Known and LastMS.
+// says of each machine's location whether the server has it. It sets the items' Known, LastMS and Hash.
 func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]string, present map[string]bool) error {
 	if err := in.load(ctx); err != nil {
 		return err
@@ -88,7 +88,7 @@ func (in *Ingest) Want(ctx context.Context, items []opcua.Item, held map[string]
 			in.relabel(t, &items[i])
 		}
 		in.wanted[i], t.listed = t, true
-		items[i].Known, items[i].LastMS = in.wasWatched(t), t.newest+t.lag
+		items[i].Known, items[i].LastMS, items[i].Hash = in.wasWatched(t), t.newest+t.lag, t.hash
 	}
 	slices.SortFunc(in.wanted, func(a, b *tag) int {
 		return cmp.Or(strings.Compare(a.location, b.location), strings.Compare(a.name, b.name))

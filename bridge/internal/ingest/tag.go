@@ -24,6 +24,7 @@ type tag struct {
 	location string
 	node     opcua.NodeID
 	label    string
+	hash     uint64        // of its last sample
 	listed   bool          // in the last call of Want
 	history  bool          // its gaps are filled from the server's
 	style    naming.Style  // of its leaves' names

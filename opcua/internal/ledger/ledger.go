@@ -139,8 +139,7 @@ func (l *Ledger) Miss(s *Subscription, item *Item, key string) {
 
 // MissSince notes that the server has given nothing of an item since a time of its own, though it changed.
 func (l *Ledger) MissSince(s *Subscription, serverMS int64, key string) {
-	from := s.complete(s.slowest)
-	l.miss(from.minus(max(from.Server-serverMS, 0)), key)
+	l.miss(s.completeOr(serverMS), key)
 }
 
 // Refused notes that the server doesn't give an item that is wanted again.

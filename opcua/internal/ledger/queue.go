@@ -121,6 +121,17 @@ func (s *Subscription) Overtaken(item *Item, key string) {
 	s.ledger.lose(s, SubscriptionLost, s.complete(item.Sampling), key)
 }
 
+// Revived notes that a new item has brought what the one before failed to, since a time of the server's.
+func (s *Subscription) Revived(serverMS int64, key string) {
+	s.ledger.lose(s, SubscriptionLost, s.completeOr(serverMS), key)
+}
+
+// completeOr returns a time of the server's, or how far the subscription is complete if that is earlier.
+func (s *Subscription) completeOr(serverMS int64) Moment {
+	from := s.complete(s.slowest)
+	return from.minus(max(from.Server-serverMS, 0))
+}
+
 // Unreadable notes a value of an item, or of any for "", that couldn't be decoded.
 func (s *Subscription) Unreadable(key string) {
 	s.ledger.lose(s, Undecodable, s.complete(s.slowest), key)

@@ -41,6 +41,28 @@ func (c *checked) silent() bool {
 	return c.row.live() && c.row.retire == 0 && !c.row.NodeGone && c.row.heardIn == c.heardIn
 }
 
+// compareWithOlder is for a row that has given a value while its key has several.
+func (r *row) compareWithOlder() {
+	r.spoken.outdoneMS = 0
+	switch older := r.older; {
+	case older == nil || !older.hasValues() || older.Node != r.Node || older.Shape != r.Shape:
+	case older.Hash == 0 || older.Hash == r.Hash || older.heardIn == r.heardIn || older.Deadband > 0 && !older.Unfiltered:
+		older.spoken.outdoneMS = 0
+	case older.spoken.outdoneMS == 0:
+		older.spoken.outdoneMS = steadyMS()
+	}
+}
+
+// checkReplaced is for a row that is being deleted. It was dead if it has had two samplings to give what its
+// replacement gave.
+func (s *Stream) checkReplaced(r *row) {
+	newer, outdoneMS := s.current[r.Key], r.spoken.outdoneMS
+	if outdoneMS != 0 && !r.NodeGone && r.live() && newer != r && newer.live() &&
+		r.sub.ledger.Mark().Drained.Ours > outdoneMS+2*r.Sampling.Milliseconds() {
+		newer.sub.ledger.Revived(max(newer.LastMS, s.state.StartMS), r.Key)
+	}
+}
+
 // startChecks reads the suspects that are due, and the wanted rows, unless a read is under way.
 func (s *Stream) startChecks(ctx context.Context) {
 	c := &s.checks
@@ -102,9 +124,9 @@ func (s *Stream) takeChecks(batch []checked) {
 	s.checks.reading = false
 	for _, c := range batch {
 		switch r := c.row; {
-		case !c.silent() || c.hash == 0 || c.hash == r.hash:
-		case r.hash == 0: // it hasn't been heard on this connection
-			r.hash = c.hash
+		case !c.silent() || c.hash == 0 || c.hash == r.Hash:
+		case r.Hash == 0: // it hasn't been heard since the start
+			r.Hash = c.hash
 		case c.dueMS == 0:
 			c.dueMS = steadyMS() + (r.Sampling + r.sub.Publishing + firstValueWait).Milliseconds()
 			s.checks.suspects = append(s.checks.suspects, c)

@@ -183,6 +183,7 @@ func (s *Stream) deleteItems(ctx context.Context) error {
 		if s.current[r.Key] == r && !r.polled && !r.Signal {
 			s.update.Left = append(s.update.Left, r.Key)
 		}
+		s.checkReplaced(r)
 		s.forget(r)
 	}
 	s.leaving = s.leaving[count:]

@@ -93,6 +93,9 @@ func (s *Stream) makePlan(ctx context.Context, items []Item) error {
 
 func (s *Stream) planItem(item *Item) {
 	r := s.current[item.Key]
+	if r != nil && r.Hash == 0 && r.older == nil {
+		r.Hash = item.Hash
+	}
 	switch {
 	case item.Skip.Bad():
 		s.refuse(item, item.Skip)

@@ -11,6 +11,8 @@ import (
 type spoken struct {
 	lastIn int   // the message; 0 if there was none
 	lastMS int64 // when the server had its last value
+	// outdoneMS is since when, by the steady clock, it has been silent on its replacement's other value.
+	outdoneMS int64
 }
 
 func sampledMS(v *reader.Value) int64 { return cmp.Or(v.ServerMS, v.SourceMS) }
@@ -35,6 +37,7 @@ func (s *Stream) mergeReplaced(samples []Sample) []Sample {
 		if !endsItem(first.Status) { // that vouches for no time, and may be repeated with the present one
 			r.spoken.lastIn, r.spoken.lastMS = s.messages, sampledMS(first)
 		}
+		r.compareWithOlder()
 		samples = samples[leaves:]
 	}
 	return kept

@@ -95,13 +95,12 @@ type row struct {
 	addedMS    int64         // by the steady clock
 	ledger     ledger.Item
 	spoken     spoken
-	heardIn    int    // the message that had its last value
-	hash       uint64 // of that value; 0 if it is unknown
-	retire     int    // if not 0, it is deleted once its subscription has been drained so often
-	unheard    bool   // its next value may be its first
-	refreshing bool   // its events are repeats of active alarms
-	slowed     bool   // slower sampling has been asked for on this connection
-	polled     bool   // its item is read now, and its values are passed over
+	heardIn    int  // the message that had its last value
+	retire     int  // if not 0, it is deleted once its subscription has been drained so often
+	unheard    bool // its next value may be its first
+	refreshing bool // its events are repeats of active alarms
+	slowed     bool // slower sampling has been asked for on this connection
+	polled     bool // its item is read now, and its values are passed over
 }
 
 func (r *row) live() bool { return r.sub != nil && r.Queue > 0 }

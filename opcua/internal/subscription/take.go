@@ -110,13 +110,13 @@ func (s *Stream) takeValues(sub *subscription, values []reader.Value, message re
 			if r.unheard {
 				earliestMS, r.unheard = 0, false
 			}
-			r.heardIn, r.hash = s.messages, 0
+			r.heardIn, r.Hash = s.messages, 0
 			s.countValue(r, value.Status)
 		}
 		if r.Fields != nil { // on a new connection, node-opcua sends an event item's attribute
 			continue
 		}
-		r.hash = addHash(r.hash, value)
+		r.Hash = addHash(r.Hash, value)
 		if value.Kind == reader.Undecodable && !r.Signal {
 			sub.ledger.Unreadable(r.Key)
 			unreadable = value.Raw

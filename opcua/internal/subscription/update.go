@@ -86,6 +86,8 @@ type Item struct {
 	Known bool `json:"-"`
 	// LastMS is about when it last had a value, by the server's clock, or 0.
 	LastMS int64 `json:"-"`
+	// Hash is of its last value, or 0. The Stream sets it in samples, and takes it back on the next connection.
+	Hash uint64 `json:"-"`
 	// Cache is the Store's, to find its own state for a sample without a look-up.
 	Cache any `json:"-"`
 }
