@@ -44,7 +44,7 @@ func TestEveryKeptDataFolderOpensDrainsAndGoesOn(t *testing.T) {
 			want, err := os.ReadFile(filepath.Join(kept, folder.Name(), "messages.txt"))
 			must(t, err)
 			equal(t, "messages", "\n"+r.drainKept(filepath.Join(kept, folder.Name())), "\n"+string(want))
-			r.goOnFromKept()
+			r.goOnFromKept(folder.Name() != "first")
 		})
 	}
 }
@@ -78,7 +78,8 @@ func (r *rig) drainKept(folder string) string {
 		messages := r.on(contract)
 		slices.SortStableFunc(messages, func(a, b uns.Message) int { return strings.Compare(a.Topic, b.Topic) })
 		for _, m := range messages {
-			if contract == "_gap" { // it is timed when it is first sent
+			if contract == "_gap" { // it is timed and numbered when it is first sent
+				m.Headers = slices.DeleteFunc(slices.Clone(m.Headers), func(h uns.Header) bool { return h.Key == "_position" })
 				_, m.Payload, _ = bytes.Cut(m.Payload, []byte(","))
 			}
 			fmt.Fprintf(&list, "%s %s\n", m.Topic, m.Payload)
@@ -92,13 +93,17 @@ func (r *rig) drainKept(folder string) string {
 
 // goOnFromKept connects to a plant that doesn't know the kept subscription. Only a bridge that has
 // read the subscription, its cursor and each tag's latest value does the right thing then.
-func (r *rig) goOnFromKept() {
+func (r *rig) goOnFromKept(knowsClocks bool) {
 	statuses := r.payloads("_status.connected")
 	stopped := statuses[len(statuses)-1].MS
 	r.cable.Restore()
 	gaps := r.expectGaps("subscription_lost", "subscription_lost")
-	if from := gaps[1].FromMS; from > stopped || from < gaps[0].FromMS {
-		r.t.Errorf("the new gap starts at %d, not between the kept gap's start at %d and the stop at %d", from, gaps[0].FromMS, stopped)
+	began := gaps[0].FromMS
+	if knowsClocks { // the kept values were the last changes, and show a clock that is far behind
+		began, stopped = keptTime.Add(-time.Second).UnixMilli(), keptTime.Add(time.Second).UnixMilli()
+	}
+	if from := gaps[1].FromMS; from > stopped || from < began {
+		r.t.Errorf("the new gap starts at %d, not between %d and the stop at %d", from, began, stopped)
 	}
 	r.pass("on", false)
 	on := r.on("_raw.on")
