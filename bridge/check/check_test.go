@@ -296,9 +296,9 @@ func TestWearFollowsFromTheRateAndTheDelayThatTheQueuesAllow(t *testing.T) {
 		delay, queue time.Duration
 		want         string
 	}{
-		{0, time.Minute, "4.7 GB a day at this rate; `delay: 1s` on a source saves flash"},
-		{time.Second, time.Minute, "1.5 GB a day at this rate"},
-		{10 * time.Second, 2 * time.Second, "1.5 GB a day at this rate"},
+		{0, time.Minute, "4.5 GB a day at this rate; `delay: 1s` on a source saves flash"},
+		{time.Second, time.Minute, "1.3 GB a day at this rate"},
+		{10 * time.Second, 2 * time.Second, "1.3 GB a day at this rate"},
 	} {
 		l := measure(nil, opcua.Watched{Values: 200, Span: 2 * time.Second})
 		l.syncs = l.notifications(opcua.Report{Publishing: 100 * time.Millisecond, QueueTime: c.queue}, config.Source{Delay: c.delay})

@@ -22,7 +22,7 @@ const (
 	diskFloor     = 128 << 20
 	// What reaches the device, as fitted to docs/performance.md: a block for each sync, a value's
 	// bytes several times over, and what the file system's journal takes each second.
-	syncBytes, writesPerByte, journalBytes = 4096, 3.5, 6000
+	syncBytes, writesPerByte, journalBytes = 4096, 3, 5000
 	// slowSync is several times an SD card's.
 	slowSync = 100 * time.Millisecond
 	// fastestChange is how often a tag with interval 0 is taken to change.
